@@ -1,0 +1,128 @@
+use core::fmt;
+
+use super::Version;
+
+/// The first line of a frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+pub enum Command {
+    /// Opens a session.
+    Connect,
+    /// Another name for [`Connect`](Self::Connect).
+    Stomp,
+    /// The server accepts the session.
+    Connected,
+    /// Publishes a message.
+    Send,
+    /// Starts a subscription.
+    Subscribe,
+    /// Ends a subscription.
+    Unsubscribe,
+    /// A message was consumed.
+    Ack,
+    /// A message was not consumed.
+    Nack,
+    /// Starts a transaction.
+    Begin,
+    /// Applies a transaction.
+    Commit,
+    /// Rolls a transaction back.
+    Abort,
+    /// Ends the session.
+    Disconnect,
+    /// The server delivers a message.
+    Message,
+    /// The server has processed a frame.
+    Receipt,
+    /// The server reports a failure.
+    Error,
+}
+
+impl Command {
+    /// Every command, the most frequent first.
+    pub const ALL: [Self; 15] = [
+        Self::Message,
+        Self::Send,
+        Self::Ack,
+        Self::Receipt,
+        Self::Nack,
+        Self::Begin,
+        Self::Commit,
+        Self::Abort,
+        Self::Subscribe,
+        Self::Unsubscribe,
+        Self::Error,
+        Self::Connect,
+        Self::Stomp,
+        Self::Connected,
+        Self::Disconnect,
+    ];
+
+    /// The command as it is written on the wire.
+    #[inline]
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::Connect => "CONNECT",
+            Self::Stomp => "STOMP",
+            Self::Connected => "CONNECTED",
+            Self::Send => "SEND",
+            Self::Subscribe => "SUBSCRIBE",
+            Self::Unsubscribe => "UNSUBSCRIBE",
+            Self::Ack => "ACK",
+            Self::Nack => "NACK",
+            Self::Begin => "BEGIN",
+            Self::Commit => "COMMIT",
+            Self::Abort => "ABORT",
+            Self::Disconnect => "DISCONNECT",
+            Self::Message => "MESSAGE",
+            Self::Receipt => "RECEIPT",
+            Self::Error => "ERROR",
+        }
+    }
+
+    /// The command that `input` starts with, and the length of its line, EOL included.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(super) fn read_line(input: &[u8]) -> Option<(Self, usize)> {
+        for command in Self::ALL {
+            let name = command.as_str().as_bytes();
+            match input.strip_prefix(name) {
+                Some([b'\n', ..]) => return Some((command, name.len() + 1)),
+                Some([b'\r', b'\n', ..]) => return Some((command, name.len() + 2)),
+                _ => {}
+            }
+        }
+        None
+    }
+
+    /// Whether more bytes could make `start` a command line.
+    pub(super) fn could_start_with(start: &[u8]) -> bool {
+        Self::ALL.iter().any(|command| {
+            let name = command.as_str().as_bytes();
+            name.starts_with(start) || start.strip_suffix(b"\r") == Some(name)
+        })
+    }
+
+    /// The handshake is never escaped, since it comes before a version is agreed.
+    #[inline]
+    pub(super) fn is_escaped_in(self, version: Version) -> bool {
+        version != Version::V1_0 && !matches!(self, Self::Connect | Self::Stomp | Self::Connected)
+    }
+
+    /// Brokers pass on whatever headers a publisher wrote. Refusing them would let one message
+    /// stop a consumer for good.
+    #[inline]
+    pub(super) fn has_foreign_headers(self) -> bool {
+        matches!(self, Self::Message | Self::Error)
+    }
+
+    #[inline]
+    pub(crate) fn has_body(self) -> bool {
+        matches!(self, Self::Send | Self::Message | Self::Error)
+    }
+}
+
+impl fmt::Display for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}

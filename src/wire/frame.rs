@@ -1,0 +1,108 @@
+#[cfg(feature = "alloc")]
+use bytes::Bytes;
+
+use super::layout::Layout;
+use super::{Command, Text};
+
+#[cfg(feature = "alloc")]
+type Owned = Bytes;
+#[cfg(not(feature = "alloc"))]
+type Owned = &'static [u8];
+
+/// A parsed frame: a view over its bytes, borrowed (`Frame<&[u8]>`) or owned (`Frame`).
+///
+/// An owned frame shares the buffer that it was read into and keeps all of that alive.
+/// Store its `compact()` copy if it is to be kept for long.
+#[derive(Clone, Copy)]
+pub struct Frame<B = Owned> {
+    /// From the command through the NUL.
+    pub(super) bytes: B,
+    pub(super) layout: Layout,
+}
+
+impl<B> Frame<B> {
+    #[inline]
+    pub(crate) fn new(bytes: B, layout: Layout) -> Self {
+        Self { bytes, layout }
+    }
+
+    /// The frame's command.
+    #[inline]
+    pub fn command(&self) -> Command {
+        self.layout.command
+    }
+}
+
+impl<'a> Frame<&'a [u8]> {
+    /// The body, without the terminating NUL.
+    #[inline]
+    pub fn body(&self) -> &'a [u8] {
+        self.layout.body(self.bytes)
+    }
+
+    /// The value of the first header of that name.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub fn header(&self, name: &str) -> Option<Text<'a>> {
+        self.layout.header(self.bytes, name)
+    }
+
+    /// Every header in wire order, repeats included.
+    #[inline]
+    pub fn headers(&self) -> impl Iterator<Item = (Text<'a>, Text<'a>)> + Clone + use<'a> {
+        self.layout.headers(self.bytes)
+    }
+
+    /// An owned copy.
+    #[cfg(feature = "alloc")]
+    pub fn compact(&self) -> Frame {
+        Frame::new(Bytes::copy_from_slice(self.bytes), self.layout)
+    }
+}
+
+#[cfg(feature = "alloc")]
+impl Frame {
+    /// The body, without the terminating NUL.
+    #[inline]
+    pub fn body(&self) -> &[u8] {
+        self.layout.body(&self.bytes)
+    }
+
+    /// The body, sharing the frame's buffer.
+    #[inline]
+    pub fn body_bytes(&self) -> Bytes {
+        self.bytes.slice_ref(self.body())
+    }
+
+    /// The value of the first header of that name.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub fn header(&self, name: &str) -> Option<Text<'_>> {
+        self.layout.header(&self.bytes, name)
+    }
+
+    /// Every header in wire order, repeats included.
+    #[inline]
+    pub fn headers(&self) -> impl Iterator<Item = (Text<'_>, Text<'_>)> + Clone {
+        self.layout.headers(&self.bytes)
+    }
+
+    /// The same frame, borrowed.
+    #[inline]
+    pub fn as_borrowed(&self) -> Frame<&[u8]> {
+        Frame::new(&self.bytes, self.layout)
+    }
+
+    /// A copy that holds only its own bytes.
+    pub fn compact(&self) -> Self {
+        self.as_borrowed().compact()
+    }
+
+    #[inline]
+    pub(crate) fn head_has_nul(&self) -> bool {
+        self.layout.has(super::layout::HAS_NUL)
+    }
+
+    /// For a handshake that turns out to be 1.0 only once it has been parsed.
+    pub(crate) fn read_as_1_0(&mut self) {
+        self.layout.flags |= super::layout::PADDED;
+    }
+}

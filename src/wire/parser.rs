@@ -1,0 +1,319 @@
+use super::layout::{self, Layout};
+use super::scan::Scan;
+use super::{Command, DecodeError, Excerpt, Frame, Limits, Version};
+
+/// A line that is no command is refused once this much of it is here.
+const LONGEST_COMMAND_LINE: usize = "UNSUBSCRIBE\n".len();
+
+/// A frame and the number of input bytes that it took, EOLs before it included.
+/// `None` when the frame is not complete yet.
+pub type Parsed<'a> = Option<(Frame<&'a [u8]>, usize)>;
+
+/// Parses the first frame in `input`.
+///
+/// This starts from the first byte each time. For input that arrives in parts, use a [`Parser`].
+#[inline]
+pub fn parse(input: &[u8], version: Version, limits: Limits) -> Result<Parsed<'_>, DecodeError> {
+    Parser::new(version, limits).parse(input)
+}
+
+/// A parser that resumes where it stopped, over a buffer that the caller owns.
+///
+/// Pass the same bytes again with more appended until a frame comes out, then drop the bytes that
+/// it took. The result never depends on how the input was split, and the work is linear.
+///
+/// ```
+/// use stomp_proto::{Limits, Version, wire::Parser};
+///
+/// let mut parser = Parser::new(Version::V1_2, Limits::default());
+/// let input = b"\n\nRECEIPT\nreceipt-id:1\n\n\0";
+/// assert!(parser.parse(&input[..6])?.is_none());
+/// // Heart-beats need not fill a fixed buffer.
+/// let input = &input[parser.take_leading_eols()..];
+/// let (frame, used) = parser.parse(input)?.unwrap();
+/// assert_eq!((frame.header("receipt-id").unwrap().as_wire(), used), (&b"1"[..], input.len()));
+/// # Ok::<(), stomp_proto::DecodeError>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Parser {
+    version: Version,
+    limits: Limits,
+    /// Head and body together.
+    max_frame: usize,
+    /// A MESSAGE with a longer body than this comes as its head and then pieces.
+    max_whole_body: usize,
+    leading_eols: usize,
+    stage: Stage,
+    scan: Scan,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Stage {
+    Command,
+    Head,
+    CountedBody {
+        len: u64,
+    },
+    OpenBody {
+        searched: usize,
+    },
+    /// `declared` is `None` for a body that runs to the first NUL.
+    #[cfg_attr(not(feature = "alloc"), expect(dead_code))]
+    Pieces {
+        declared: Option<u64>,
+        seen: u64,
+    },
+}
+
+/// The next bytes of a body that comes in pieces.
+#[cfg(feature = "alloc")]
+pub(crate) struct Piece {
+    pub(crate) len: usize,
+    /// The frame's NUL follows.
+    pub(crate) is_last: bool,
+}
+
+impl Parser {
+    /// A parser at the start of a stream.
+    #[inline]
+    pub fn new(version: Version, limits: Limits) -> Self {
+        Self {
+            version,
+            limits,
+            max_frame: usize::MAX,
+            max_whole_body: usize::MAX,
+            leading_eols: 0,
+            stage: Stage::Command,
+            scan: Scan::new(Command::Message, 0, version),
+        }
+    }
+
+    /// Sets the version for every frame not yet returned.
+    pub fn set_version(&mut self, version: Version) {
+        if self.version != version {
+            self.version = version;
+            self.stage = Stage::Command;
+        }
+    }
+
+    /// Parses on through `input`. After an error the stream cannot be read further.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub fn parse<'a>(&mut self, input: &'a [u8]) -> Result<Parsed<'a>, DecodeError> {
+        let Some(len) = self.measure(input)? else {
+            return Ok(None);
+        };
+        let start = self.take_leading_eols();
+        Ok(Some((Frame::new(&input[start..start + len], self.layout()), start + len)))
+    }
+
+    /// How many EOLs at the start of the input have been passed over. The caller must now drop
+    /// that many bytes from it.
+    #[inline]
+    pub fn take_leading_eols(&mut self) -> usize {
+        core::mem::take(&mut self.leading_eols)
+    }
+
+    /// Judges what is left at the end of the stream, once [`parse`](Self::parse) gave `None` for it.
+    pub fn finish(&self, input: &[u8]) -> Result<(), DecodeError> {
+        match (self.stage, self.unparsed(input)) {
+            (Stage::Command, [] | [b'\r']) => Ok(()),
+            (Stage::Command, line) if !Command::could_start_with(line) => Err(unknown_command(line)),
+            _ => Err(DecodeError::CutShort),
+        }
+    }
+
+    /// The length of the next frame from its command on, if it is complete.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(crate) fn measure(&mut self, input: &[u8]) -> Result<Option<usize>, DecodeError> {
+        let mut frame = self.unparsed(input);
+        if let Stage::Command = self.stage {
+            while let [b'\n', rest @ ..] | [b'\r', b'\n', rest @ ..] = frame {
+                self.leading_eols += frame.len() - rest.len();
+                frame = rest;
+            }
+            let Some((command, len)) = Command::read_line(frame) else {
+                return await_command(frame).map(|()| None);
+            };
+            self.scan = Scan::new(command, len, self.version);
+            self.stage = Stage::Head;
+        }
+        if let Stage::Head = self.stage {
+            let limit = self.limits.max_head.min(self.max_frame).min(u32::MAX as usize);
+            let head = &frame[..frame.len().min(limit)];
+            if head.len() < self.scan.position || !self.scan.resume(head)? {
+                return if head.len() == limit { Err(DecodeError::HeadTooLarge { limit }) } else { Ok(None) };
+            }
+            self.stage = match content_length(&self.scan.layout, frame)? {
+                Some(len) => Stage::CountedBody { len },
+                None => Stage::OpenBody { searched: 0 },
+            };
+        }
+        self.measure_body(frame)
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn measure_body(&mut self, frame: &[u8]) -> Result<Option<usize>, DecodeError> {
+        let head_len = self.scan.layout.head_len as usize;
+        let body = frame.get(head_len..).unwrap_or_default();
+        let mut limit = self.limits.max_body.min(self.max_frame - head_len);
+        if self.scan.layout.command == Command::Message {
+            limit = limit.min(self.max_whole_body);
+        }
+        let len = match self.stage {
+            Stage::CountedBody { len } if len > limit as u64 => return self.too_large(Some(len), limit),
+            Stage::CountedBody { len } => match body.get(len as usize) {
+                None => return Ok(None),
+                Some(0) => len as usize,
+                Some(_) => return Err(DecodeError::MissingTerminator { content_length: len }),
+            },
+            Stage::OpenBody { searched } => {
+                let end = body.len().min(limit.saturating_add(1));
+                match find_nul(body.get(searched..end).unwrap_or_default()) {
+                    Some(found) => searched + found,
+                    None if end > limit => return self.too_large(None, limit),
+                    None => {
+                        self.stage = Stage::OpenBody { searched: end };
+                        return Ok(None);
+                    }
+                }
+            }
+            _ => return Ok(None),
+        };
+        self.stage = Stage::Command;
+        Ok(Some(head_len + len + 1))
+    }
+
+    #[cold]
+    fn too_large(&mut self, declared: Option<u64>, limit: usize) -> Result<Option<usize>, DecodeError> {
+        if self.scan.layout.command != Command::Message || self.max_whole_body == usize::MAX {
+            return Err(DecodeError::BodyTooLarge { limit });
+        }
+        self.stage = Stage::Pieces { declared, seen: 0 };
+        Ok(Some(self.scan.layout.head_len as usize))
+    }
+
+    /// The layout of the frame that [`measure`](Self::measure) found last.
+    #[inline]
+    pub(crate) fn layout(&self) -> Layout {
+        self.scan.layout
+    }
+
+    #[inline]
+    fn unparsed<'a>(&self, input: &'a [u8]) -> &'a [u8] {
+        input.get(self.leading_eols..).unwrap_or_default()
+    }
+}
+
+/// What only a connection needs.
+#[cfg(feature = "alloc")]
+impl Parser {
+    pub(crate) fn set_max_frame(&mut self, bytes: usize) {
+        self.max_frame = bytes;
+    }
+
+    pub(crate) fn set_max_whole_body(&mut self, bytes: usize) {
+        self.max_whole_body = bytes;
+    }
+
+    pub(crate) fn restart(&mut self) {
+        (self.version, self.leading_eols, self.stage) = (Version::V1_2, 0, Stage::Command);
+    }
+
+    /// Whether a head has come out whose body is to be taken with [`piece`](Self::piece).
+    #[inline]
+    pub(crate) fn is_in_pieces(&self) -> bool {
+        matches!(self.stage, Stage::Pieces { .. })
+    }
+
+    /// Measures the next piece. The last one comes only once the terminator has been checked.
+    pub(crate) fn piece(&mut self, input: &[u8]) -> Result<Option<Piece>, DecodeError> {
+        let Stage::Pieces { declared, seen } = &mut self.stage else {
+            return Ok(None);
+        };
+        let end = match *declared {
+            Some(len) => usize::try_from(len - *seen).ok().filter(|&end| end < input.len()),
+            None => find_nul(input),
+        };
+        let piece = match end {
+            None => Piece { len: input.len(), is_last: false },
+            Some(len) if input[len] == 0 => {
+                self.stage = Stage::Command;
+                return Ok(Some(Piece { len, is_last: true }));
+            }
+            Some(0) => return Err(DecodeError::MissingTerminator { content_length: *seen }),
+            Some(len) => Piece { len, is_last: false },
+        };
+        *seen += piece.len as u64;
+        Ok((piece.len > 0).then_some(piece))
+    }
+
+    /// After an error, the header lines that came before it.
+    pub(crate) fn failed_head<'a>(&self, input: &'a [u8]) -> Option<Frame<&'a [u8]>> {
+        if matches!(self.stage, Stage::Command | Stage::Pieces { .. }) {
+            return None;
+        }
+        let before = self.unparsed(input).get(..self.scan.position)?;
+        let head = &before[..=memchr::memrchr(b'\n', before)?];
+        let mut layout = self.layout();
+        layout.head_len = head.len() as u32;
+        layout.flags |= layout::UNINDEXED;
+        Some(Frame::new(head, layout))
+    }
+}
+
+#[inline]
+pub(super) fn find_nul(body: &[u8]) -> Option<usize> {
+    if cfg!(target_os = "none") {
+        super::lanes::find(body, 0)
+    } else if body.first() == Some(&0) {
+        Some(0)
+    } else {
+        memchr::memchr(0, body)
+    }
+}
+
+/// Waits for enough of a bad line to tell which protocol it is, so that every split gives the
+/// same error.
+#[inline]
+fn await_command(start: &[u8]) -> Result<(), DecodeError> {
+    let line = &start[..start.len().min(LONGEST_COMMAND_LINE)];
+    if line.contains(&b'\n') || line.len() == LONGEST_COMMAND_LINE && start != b"UNSUBSCRIBE\r" {
+        return Err(unknown_command(line));
+    }
+    Ok(())
+}
+
+#[cold]
+fn unknown_command(start: &[u8]) -> DecodeError {
+    let line = start.split(|&byte| byte == b'\n').next().unwrap_or_default();
+    DecodeError::UnknownCommand { found: Excerpt::of(line) }
+}
+
+#[cfg_attr(not(target_os = "none"), inline(always))]
+fn content_length(layout: &Layout, frame: &[u8]) -> Result<Option<u64>, DecodeError> {
+    let Some(value) = layout.value_onward(frame, "content-length") else {
+        return Ok(None);
+    };
+    match leading_number(layout::without_padding(value, layout.flags)) {
+        Some((len, [b'\n', ..])) => Ok(Some(len)),
+        Some((len, [b'\r', b'\n', ..])) if layout.has(layout::CRLF) => Ok(Some(len)),
+        _ => Err(invalid_content_length(layout, frame)),
+    }
+}
+
+/// The digits that `text` starts with, and the rest. A number too large to hold stays huge.
+#[inline]
+pub(crate) fn leading_number(text: &[u8]) -> Option<(u64, &[u8])> {
+    let (mut number, mut rest) = (0_u64, text);
+    while let [digit @ b'0'..=b'9', after @ ..] = rest {
+        number = number.min(u64::MAX / 16) * 10 + u64::from(digit - b'0');
+        rest = after;
+    }
+    (rest.len() < text.len()).then_some((number, rest))
+}
+
+#[cold]
+fn invalid_content_length(layout: &Layout, frame: &[u8]) -> DecodeError {
+    let value = layout.header(frame, "content-length").unwrap_or_default();
+    DecodeError::InvalidContentLength { found: Excerpt::of(value.as_wire()) }
+}
