@@ -1,0 +1,164 @@
+use alloc::{borrow::Cow, string::String, vec::Vec};
+use core::{fmt, time::Duration};
+
+use super::Client;
+use crate::connection::{Millis, SharedSettings};
+use crate::wire::Limits;
+
+/// The settings of a client.
+pub type Config = crate::Config<Client>;
+
+#[derive(Clone)]
+pub struct Settings {
+    pub(super) host: Option<Cow<'static, str>>,
+    pub(super) credentials: Option<(String, String)>,
+    pub(super) headers: Vec<(String, String)>,
+    pub(super) doubles_backslashes: bool,
+    pub(super) receipt_timeout: Millis,
+    pub(super) error_window: Millis,
+    pub(super) max_whole_body: usize,
+    pub(super) remembered: usize,
+    pub(super) first_delay: Millis,
+    pub(super) max_delay: Millis,
+    pub(super) stable_after: Millis,
+    pub(super) max_reconnects: u32,
+    pub(super) seed: u64,
+}
+
+impl Config {
+    /// The defaults, which work with RabbitMQ, ActiveMQ, Artemis, Spring and Vert.x.
+    pub fn new() -> Self {
+        let role = Settings {
+            // RabbitMQ reads it as a virtual host, and refuses the name of a machine.
+            host: Some(Cow::Borrowed("/")),
+            credentials: None,
+            headers: Vec::new(),
+            doubles_backslashes: false,
+            receipt_timeout: Millis(30_000),
+            error_window: Millis(5000),
+            max_whole_body: usize::MAX,
+            remembered: 256,
+            first_delay: Millis(500),
+            max_delay: Millis(30_000),
+            stable_after: Millis(30_000),
+            max_reconnects: u32::MAX,
+            seed: 0,
+        };
+        Self { shared: SharedSettings::new(Limits::default()), role }
+    }
+
+    /// The profile for a chip with 16 KiB of RAM: heads up to 1 KiB, bodies over 512 bytes in
+    /// pieces, and marks of 256 bytes in and 512 out.
+    pub fn small_device() -> Self {
+        Self::new()
+            .limits(Limits { max_head: 1024, max_body: 512 })
+            .bodies_in_pieces_above(512)
+            .read_mark(256)
+            .output_mark(512)
+            .max_joined(256)
+            .remembered(4)
+    }
+
+    /// The login and passcode. None are sent by default.
+    pub fn credentials(mut self, login: impl Into<String>, passcode: impl Into<String>) -> Self {
+        self.role.credentials = Some((login.into(), passcode.into()));
+        self
+    }
+
+    /// The virtual host. `/` by default.
+    pub fn host(mut self, host: impl Into<String>) -> Self {
+        self.role.host = Some(Cow::Owned(host.into()));
+        self
+    }
+
+    /// Leaves the `host` header out.
+    pub fn without_host(mut self) -> Self {
+        self.role.host = None;
+        self
+    }
+
+    /// Adds a header to CONNECT, such as `client-id`.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.role.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// Doubles each backslash in CONNECT, as RabbitMQ and Vert.x need. Off by default, since the
+    /// specification has CONNECT written literally.
+    pub fn double_backslashes(mut self, on: bool) -> Self {
+        self.role.doubles_backslashes = on;
+        self
+    }
+
+    /// How long to wait for a receipt once its frame has left. 30 s by default.
+    pub fn receipt_timeout(mut self, timeout: Duration) -> Self {
+        self.role.receipt_timeout = timeout.into();
+        self
+    }
+
+    /// How long after an ERROR an EOF is put down to it. 5 s by default.
+    pub fn error_window(mut self, window: Duration) -> Self {
+        self.role.error_window = window.into();
+        self
+    }
+
+    /// Delivers a message whose body is over `bytes`, or over the limit for bodies, as
+    /// [`MessageHead`](super::Event::MessageHead) and [`Chunk`](super::Event::Chunk) events.
+    /// Such a body can have any length. Off by default.
+    pub fn bodies_in_pieces_above(mut self, bytes: usize) -> Self {
+        self.role.max_whole_body = bytes.min(usize::MAX - 1);
+        self
+    }
+
+    /// How many ended subscriptions and how many nacked messages are remembered. 256 by default.
+    ///
+    /// Only answers depend on it, never what is sent. Past it, a late message of an ended
+    /// subscription has no subscription, and a nack after an ack may be `NotNeeded`.
+    pub fn remembered(mut self, count: usize) -> Self {
+        self.role.remembered = count;
+        self
+    }
+
+    /// The first and the longest delay that `reconnect` asks for. Jitter takes up to half off.
+    /// 500 ms and 30 s by default.
+    pub fn reconnect_delay(mut self, first: Duration, max: Duration) -> Self {
+        (self.role.first_delay, self.role.max_delay) = (first.into(), max.into());
+        self
+    }
+
+    /// How long a session must last for the delay and the count of reconnects to start over.
+    /// 30 s by default.
+    pub fn stable_after(mut self, span: Duration) -> Self {
+        self.role.stable_after = span.into();
+        self
+    }
+
+    /// How many reconnects in a row to allow. There is no limit by default.
+    pub fn max_reconnects(mut self, count: u32) -> Self {
+        self.role.max_reconnects = count;
+        self
+    }
+
+    /// Mixed into the jitter. Give devices that boot together different seeds.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.role.seed = seed;
+        self
+    }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// The passcode and the values of headers are left out.
+impl fmt::Debug for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Settings")
+            .field("host", &self.host)
+            .field("login", &self.credentials.as_ref().map(|(login, _)| login))
+            .field("receipt_timeout", &self.receipt_timeout)
+            .finish_non_exhaustive()
+    }
+}

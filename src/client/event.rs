@@ -1,0 +1,141 @@
+use core::{fmt, ops::Deref, time::Duration};
+
+use bytes::Bytes;
+
+use super::Message;
+use crate::connection::{CloseReason, HeartBeat, SubscriptionId};
+use crate::wire::{EncodeError, Frame, Version};
+
+/// What a client connection has to tell.
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// The session is agreed, and the subscriptions have been queued.
+    Connected(Connected),
+    /// A message.
+    Message(Message),
+    /// A message whose body follows in [`Chunk`](Self::Chunk)s, with no other message between.
+    /// Only with [`Config::bodies_in_pieces_above`](super::Config::bodies_in_pieces_above).
+    MessageHead(Message),
+    /// The next part of a body. If `Closed` comes before the last, the message was cut short.
+    Chunk {
+        /// The bytes, which in the last chunk may be none.
+        bytes: Bytes,
+        /// Whether the message is now complete.
+        is_last: bool,
+    },
+    /// What became of a command that asked for a receipt. Exactly one comes for each.
+    Receipt {
+        /// The caller's tag from [`Options::receipt`](crate::Options::receipt).
+        tag: u64,
+        /// What is known.
+        outcome: Outcome,
+    },
+    /// The server sent ERROR. Brokers usually stay open; [`Frame::summary`] reads it.
+    Error(Frame),
+    /// A subscription has ended without `unsubscribe`, and will not be replayed.
+    SubscriptionEnded {
+        /// The one that has ended.
+        subscription: SubscriptionId,
+        /// Why.
+        reason: EndReason,
+    },
+    /// This attempt is over. It comes once, after every whole message and every receipt's outcome.
+    Closed(CloseReason),
+}
+
+/// The agreed session. It dereferences to the CONNECTED frame, for `server` and `session`.
+#[derive(Clone, Debug)]
+pub struct Connected {
+    pub(super) frame: Frame,
+    pub(super) version: Version,
+    pub(super) heart_beat: HeartBeat,
+}
+
+impl Connected {
+    /// The agreed version.
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    /// The agreed intervals for sending and for receiving heart-beats. Zero is none.
+    pub fn heart_beat(&self) -> (Duration, Duration) {
+        (self.heart_beat.send.into(), self.heart_beat.receive.into())
+    }
+}
+
+impl Deref for Connected {
+    type Target = Frame;
+
+    fn deref(&self) -> &Frame {
+        &self.frame
+    }
+}
+
+/// What became of a command.
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    /// The server has processed it; in a transaction, the COMMIT too.
+    Confirmed,
+    /// The server refused it with this ERROR.
+    Rejected(Frame),
+    /// It may or may not have taken effect. Sending it again risks a duplicate, not a loss.
+    Unknown(UnknownReason),
+}
+
+impl Outcome {
+    /// A stable name for the outcome, or for the reason that it is unknown.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Confirmed => "confirmed",
+            Self::Rejected(_) => "rejected",
+            Self::Unknown(UnknownReason::TimedOut) => "timed-out",
+            Self::Unknown(UnknownReason::Closed) => "closed",
+            Self::Unknown(UnknownReason::Aborted) => "aborted",
+            Self::Unknown(UnknownReason::NeverSent) => "never-sent",
+            Self::Unknown(UnknownReason::Error(_)) => "after-error",
+        }
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Confirmed => f.write_str("confirmed"),
+            Self::Rejected(error) => write!(f, "rejected: {}", error.summary()),
+            Self::Unknown(reason) => write!(f, "unknown: {reason}"),
+        }
+    }
+}
+
+/// Why a command was not confirmed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum UnknownReason {
+    /// No receipt came in time, for it or for its transaction's COMMIT.
+    #[error("no receipt came in time")]
+    TimedOut,
+    /// The connection ended after the frame had left.
+    #[error("the connection ended first")]
+    Closed,
+    /// Its transaction was aborted, or was still open at `disconnect`.
+    #[error("its transaction was aborted")]
+    Aborted,
+    /// The frame never left whole through `poll_transmit`, or none had to be written.
+    #[error("it was never sent")]
+    NeverSent,
+    /// This ERROR came straight before its receipt, or refused its transaction's COMMIT.
+    #[error("the server reported an error: {}", .0.summary())]
+    Error(Frame),
+}
+
+/// Why a subscription has ended.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum EndReason {
+    /// This ERROR named it.
+    #[error("the server ended it: {}", .0.summary())]
+    Error(Frame),
+    /// The agreed version cannot carry its SUBSCRIBE.
+    #[error(transparent)]
+    Unwritable(EncodeError),
+}

@@ -1,0 +1,68 @@
+#[cfg(not(feature = "extra-platforms"))]
+use core::sync::atomic::{AtomicUsize, Ordering};
+
+#[cfg(feature = "extra-platforms")]
+use portable_atomic::{AtomicUsize, Ordering};
+
+use super::{Error, Key};
+
+/// When a subscription's messages count as consumed.
+///
+/// There is no default, since `Auto` can lose messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+pub enum AckMode {
+    /// As soon as the server sends them. Those in flight when the connection fails are lost.
+    Auto,
+    /// At an ack, which also settles the subscription's earlier messages.
+    Client,
+    /// At an ack for that very message.
+    ClientIndividual,
+}
+
+impl AckMode {
+    /// The mode as the `ack` header spells it.
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::Client => "client",
+            Self::ClientIndividual => "client-individual",
+        }
+    }
+
+    /// The mode that `name` spells.
+    pub fn from_name(name: impl AsRef<[u8]>) -> Option<Self> {
+        let modes = [Self::Auto, Self::Client, Self::ClientIndividual];
+        modes.into_iter().find(|mode| mode.as_str().as_bytes() == name.as_ref())
+    }
+}
+
+/// A subscription on one connection. On a client it outlives `reconnect`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SubscriptionId {
+    pub(crate) owner: Owner,
+    pub(crate) key: Key,
+}
+
+/// A transaction on one connection. It ends with the transport.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TransactionId {
+    pub(crate) owner: Owner,
+    pub(crate) key: Key,
+}
+
+/// Tells one connection's handles from another's. It never reaches the wire.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Owner(usize);
+
+impl Owner {
+    pub(super) fn unique() -> Self {
+        static CONNECTIONS: AtomicUsize = AtomicUsize::new(0);
+        Self(CONNECTIONS.fetch_add(1, Ordering::Relaxed))
+    }
+
+    #[inline]
+    pub(crate) fn check(self, of_handle: Self) -> Result<(), Error> {
+        if self == of_handle { Ok(()) } else { Err(Error::ForeignHandle) }
+    }
+}

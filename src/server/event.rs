@@ -1,0 +1,198 @@
+use alloc::vec::Vec;
+use core::{fmt, ops::Deref};
+
+use smallvec::SmallVec;
+
+use crate::connection::{AckMode, CloseReason, Key, Owner, SubscriptionId, TransactionId};
+use crate::wire::{Frame, Text, Version};
+
+/// What a server connection has to tell. Headers and ids have been checked by then.
+///
+/// Pass each `receipt` to [`confirm`](crate::Connection::confirm) once the work is done;
+/// [`Event::receipt`] gets it from any event.
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// A client asks for a session. Nothing further is parsed until `accept` or `reject`.
+    Connect(Connect),
+    /// A client publishes.
+    Send {
+        /// What it publishes.
+        message: Message,
+        /// If this is set, the caller holds the message until `Commit` or `Abort`.
+        transaction: Option<TransactionId>,
+        /// To confirm.
+        receipt: Option<Receipt>,
+    },
+    /// A client subscribes.
+    Subscribe {
+        /// What to deliver to.
+        subscription: SubscriptionId,
+        /// Whether deliveries will be acked.
+        mode: AckMode,
+        /// The SUBSCRIBE, for its destination and other headers.
+        frame: Message,
+        /// To confirm.
+        receipt: Option<Receipt>,
+    },
+    /// A client ends a subscription.
+    Unsubscribe {
+        /// The one that has ended.
+        subscription: SubscriptionId,
+        /// Its deliveries that were not settled, oldest first. They are the caller's again.
+        unsettled: Tags,
+        /// The UNSUBSCRIBE, for its other headers.
+        frame: Frame,
+        /// To confirm.
+        receipt: Option<Receipt>,
+    },
+    /// A client has consumed messages.
+    Ack {
+        /// The deliveries that are now settled, oldest first. In a transaction there are none yet.
+        tags: Tags,
+        /// To confirm.
+        receipt: Option<Receipt>,
+    },
+    /// A client gives messages back.
+    Nack {
+        /// The deliveries that are now settled, oldest first. In a transaction there are none yet.
+        tags: Tags,
+        /// The NACK, for headers such as `requeue`.
+        frame: Frame,
+        /// To confirm.
+        receipt: Option<Receipt>,
+    },
+    /// A client starts a transaction.
+    Begin {
+        /// The new transaction.
+        transaction: TransactionId,
+        /// To confirm.
+        receipt: Option<Receipt>,
+    },
+    /// A client applies a transaction.
+    Commit {
+        /// The transaction, whose sends the caller now carries out.
+        transaction: TransactionId,
+        /// The deliveries that it acked.
+        acked: Tags,
+        /// The deliveries that it nacked.
+        nacked: Tags,
+        /// To confirm.
+        receipt: Option<Receipt>,
+    },
+    /// A client rolls a transaction back. What it acked or nacked is unsettled again.
+    Abort {
+        /// The transaction, whose sends the caller now drops.
+        transaction: TransactionId,
+        /// To confirm.
+        receipt: Option<Receipt>,
+    },
+    /// A client leaves. `Closed` follows once every receipt is confirmed.
+    Disconnect {
+        /// To confirm. It goes out after all earlier ones.
+        receipt: Option<Receipt>,
+    },
+    /// The connection is over, and its subscriptions with it. Output may remain to be transmitted.
+    Closed {
+        /// Why.
+        reason: CloseReason,
+        /// The deliveries that were not settled or not sent, oldest first.
+        unsettled: Tags,
+        /// The transactions that were still open, and count as aborted.
+        transactions: Vec<TransactionId>,
+    },
+}
+
+impl Event {
+    /// The receipt that the client asked for with this event's frame.
+    #[inline]
+    pub fn receipt(&self) -> Option<Receipt> {
+        match self {
+            Self::Connect(_) | Self::Closed { .. } => None,
+            Self::Send { receipt, .. }
+            | Self::Subscribe { receipt, .. }
+            | Self::Unsubscribe { receipt, .. }
+            | Self::Ack { receipt, .. }
+            | Self::Nack { receipt, .. }
+            | Self::Begin { receipt, .. }
+            | Self::Commit { receipt, .. }
+            | Self::Abort { receipt, .. }
+            | Self::Disconnect { receipt } => *receipt,
+        }
+    }
+}
+
+/// A request for a session. It dereferences to the frame, for `login`, `passcode` and `host`.
+#[derive(Clone, Debug)]
+pub struct Connect {
+    pub(super) frame: Frame,
+    pub(super) version: Version,
+}
+
+impl Connect {
+    /// The version that the session will have.
+    pub fn version(&self) -> Version {
+        self.version
+    }
+}
+
+impl Deref for Connect {
+    type Target = Frame;
+
+    fn deref(&self) -> &Frame {
+        &self.frame
+    }
+}
+
+/// A client's frame that has a destination. It dereferences to the [`Frame`].
+///
+/// It keeps the buffer that it was read into alive, so queue its [`compact`](Self::compact) copy.
+#[derive(Clone, Debug)]
+pub struct Message(pub(super) Frame);
+
+impl Message {
+    /// The `destination` header. It is UTF-8, as all of a client's headers are.
+    #[inline]
+    pub fn destination(&self) -> Text<'_> {
+        self.header("destination").unwrap_or_default()
+    }
+
+    /// A copy that holds only its own bytes.
+    pub fn compact(&self) -> Self {
+        Self(self.0.compact())
+    }
+}
+
+impl Deref for Message {
+    type Target = Frame;
+
+    #[inline]
+    fn deref(&self) -> &Frame {
+        &self.0
+    }
+}
+
+/// A receipt that a client is waiting for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Receipt {
+    pub(super) owner: Owner,
+    pub(super) key: Key,
+}
+
+/// The tags that the caller gave to some deliveries. It dereferences to a slice.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Tags(pub(super) SmallVec<[u64; 2]>);
+
+impl Deref for Tags {
+    type Target = [u64];
+
+    #[inline]
+    fn deref(&self) -> &[u64] {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Tags {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

@@ -1,0 +1,69 @@
+use super::session::State;
+use super::{Config, Connect, Event, Server};
+use crate::codec::Payload;
+use crate::connection::{Connection, Error, Link, Options, Timer, Violation};
+use crate::wire::{Command, Frame, Version};
+
+impl Connection<Server> {
+    /// The server's end of a transport that has just been accepted.
+    pub fn server(config: Config) -> Self {
+        let Config { shared, role: settings } = config;
+        let mut link = Link::new(&shared);
+        link.decoder.parser().set_max_frame(settings.max_connect as usize);
+        link.timers.start(Timer::Handshake, shared.handshake_timeout);
+        Self::new(link, Server::new(settings, shared.versions, shared.heart_beat))
+    }
+
+    /// Answers `Connect` with CONNECTED, and lets parsing go on.
+    pub fn accept(&mut self) -> Result<(), Error> {
+        self.accept_with(&Options::new())
+    }
+
+    /// [`accept`](Self::accept) with headers, such as `server` and `session`.
+    pub fn accept_with(&mut self, options: &Options<'_>) -> Result<(), Error> {
+        self.check_deciding()?;
+        options.check(Command::Connected)?;
+        let (version, heart_beat) = (self.version(), self.role.heart_beat);
+        self.link.write(Command::Connected, Payload::default(), &|writer| {
+            writer.standard("version", version.as_str());
+            heart_beat.write(writer);
+            options.write(writer);
+        })?;
+        self.role.state = State::Open;
+        self.link.start_session(heart_beat);
+        Ok(())
+    }
+
+    /// Answers `Connect` with ERROR, and closes.
+    pub fn reject(&mut self, message: &str) -> Result<(), Error> {
+        self.check_deciding()?;
+        self.fail(message);
+        Ok(())
+    }
+
+    fn check_deciding(&self) -> Result<(), Error> {
+        self.link.check_live()?;
+        if self.role.state == State::Deciding { Ok(()) } else { Err(Error::NoConnectWaiting) }
+    }
+
+    pub(super) fn on_connect(&mut self, frame: &Frame) -> Result<Event, Violation> {
+        if !matches!(frame.command(), Command::Connect | Command::Stomp) {
+            return Err(Violation::BeforeHandshake(frame.command()));
+        }
+        let offer = frame.header("accept-version").map_or(&b"1.0"[..], |offer| offer.as_wire());
+        let offered = offer.split(|&byte| byte == b',').filter_map(|name| Version::from_name(name.trim_ascii()));
+        let version =
+            offered.filter(|&version| self.role.versions.contains(version)).max().ok_or(Violation::NoCommonVersion)?;
+        // A copy, since a login check may keep it for a while.
+        let mut frame = frame.compact();
+        // A client that names versions is of the time when padding was no longer allowed.
+        if frame.header("accept-version").is_none() {
+            frame.read_as_1_0();
+        }
+        self.role.heart_beat = self.role.heart_beat.agree(frame.header("heart-beat"))?;
+        self.role.state = State::Deciding;
+        self.link.set_dialect(version);
+        self.link.decoder.parser().set_max_frame(usize::MAX);
+        Ok(Event::Connect(Connect { frame, version }))
+    }
+}

@@ -1,0 +1,87 @@
+//! Receipts that the client has asked for and the caller has yet to confirm.
+
+use super::named::KeptText;
+use super::{Receipt, Server};
+use crate::codec::Payload;
+use crate::connection::{Cause, Chain, Connection, Error, Key, Link, Table};
+use crate::wire::{Command, Frame, Text};
+
+#[derive(Default)]
+pub(super) struct Receipts {
+    ids: Table<KeptText>,
+    all: Chain,
+    /// That of DISCONNECT, and whether it is confirmed and only waits for the others.
+    last: Option<(Key, bool)>,
+}
+
+impl Receipts {
+    #[inline]
+    pub(super) fn len(&self) -> u32 {
+        self.ids.len()
+    }
+
+    fn check_open(&self, key: Key) -> Result<&KeptText, Error> {
+        self.ids.get(key).filter(|_| self.last != Some((key, true))).ok_or(Error::AlreadyConfirmed)
+    }
+
+    fn send(&mut self, slot: u32, link: &mut Link) {
+        write_receipt(link, self.ids.free(&mut self.all, slot).text());
+    }
+}
+
+pub(super) fn write_receipt(link: &mut Link, id: Text<'_>) {
+    if link.is_live() {
+        link.write_own(Command::Receipt, Payload::default(), &|writer| writer.echo("receipt-id", id.as_wire()));
+    }
+}
+
+impl Connection<Server> {
+    /// Sends RECEIPT. Call it once the frame's work is done, in any order, and also after the
+    /// client has stopped sending.
+    pub fn confirm(&mut self, receipt: Receipt) -> Result<(), Error> {
+        self.check_receipt(receipt)?;
+        let receipts = &mut self.role.in_flight.get_or_insert_default().receipts;
+        match &mut receipts.last {
+            Some((last, is_confirmed)) if *last == receipt.key => *is_confirmed = true,
+            _ => receipts.send(receipt.key.slot, &mut self.link),
+        }
+        if let (Some((last, true)), 1) = (receipts.last, receipts.len()) {
+            receipts.send(last.slot, &mut self.link);
+        }
+        self.close_if_drained();
+        Ok(())
+    }
+
+    /// [`fail`](Self::fail) for the frame that asked for this receipt, so that the client knows
+    /// which one was refused.
+    pub fn fail_receipt(&mut self, receipt: Receipt, message: &str) -> Result<(), Error> {
+        let id = self.check_receipt(receipt)?.text().as_wire().to_vec();
+        self.refuse(Cause::Failed(message.into()), Some(&id));
+        Ok(())
+    }
+
+    fn check_receipt(&self, receipt: Receipt) -> Result<&KeptText, Error> {
+        self.link.owner.check(receipt.owner)?;
+        self.link.check_live()?;
+        self.role.in_flight.as_ref().ok_or(Error::AlreadyConfirmed)?.receipts.check_open(receipt.key)
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(super) fn note_receipt(&mut self, frame: &Frame) -> Option<Receipt> {
+        frame.header("receipt").map(|id| self.add_receipt(id))
+    }
+
+    pub(super) fn note_last_receipt(&mut self, frame: &Frame) -> Option<Receipt> {
+        let receipt = self.note_receipt(frame)?;
+        self.role.in_flight.get_or_insert_default().receipts.last = Some((receipt.key, false));
+        Some(receipt)
+    }
+
+    fn add_receipt(&mut self, id: Text<'_>) -> Receipt {
+        let serial = self.role.next_serial();
+        let receipts = &mut self.role.in_flight.get_or_insert_default().receipts;
+        let (key, kept) = receipts.ids.claim(&mut receipts.all, serial);
+        kept.set(id);
+        Receipt { owner: self.link.owner, key }
+    }
+}
