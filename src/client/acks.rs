@@ -144,7 +144,7 @@ impl Connection<Client> {
             Duty::Auto | Duty::Nothing => return Ok(Some(Settled::NotNeeded)),
             Duty::Settle => {}
         }
-        let can_write = self.link.is_live() && matches!(role.state, State::Open | State::Draining);
+        let can_write = !self.link.has_input_ended() && matches!(role.state, State::Open | State::Draining);
         if !can_write
             || token.entry.serial <= role.acks.expired_through
             || role.subscriptions.live(token.subscription).is_none()

@@ -57,8 +57,10 @@ impl Connection<Client> {
     /// An attempt that has not ended is closed first. Unpolled events are kept, subscriptions are
     /// replayed once connected, and nothing else is sent again.
     pub fn reconnect(&mut self) -> Option<Duration> {
+        // What has arrived may hold the true reason for the close.
+        self.queue_stored_events();
         self.close();
-        self.run_to_closed();
+        self.queue_stored_events();
         let role = &mut self.role;
         let delay = role.backoff.next_delay(self.link.timers.now(), &role.settings)?;
         role.state = State::Dialling;
@@ -68,8 +70,7 @@ impl Connection<Client> {
         Some(delay.into())
     }
 
-    /// Turns what is stored of the old transport into events.
-    fn run_to_closed(&mut self) {
+    fn queue_stored_events(&mut self) {
         let mut events = core::mem::take(&mut self.events);
         while let Some(event) = self.poll_event() {
             events.push_back(event);

@@ -150,6 +150,12 @@ impl Link {
         self.input == Input::Open && self.arrived <= self.read_mark
     }
 
+    /// Whether EOF has come or a close was decided.
+    #[inline]
+    pub(crate) fn has_input_ended(&self) -> bool {
+        self.input != Input::Open
+    }
+
     /// Takes no more input. What is stored is still parsed.
     pub(super) fn end_input(&mut self) {
         if self.input == Input::Open {

@@ -20,7 +20,7 @@ use crate::connection::{
     Cause, Claims, CloseReason, Connection, Error, HeartBeat, Role, Session, Timer, Timestamp, TransactionId, Versions,
     Violation,
 };
-use crate::wire::{Command, DecodeError, Frame, Version};
+use crate::wire::{Command, DecodeError, Frame, Version, Writer};
 
 /// The server [`Role`]. See [`Connection::server`].
 pub struct Server {
@@ -105,6 +105,7 @@ impl Connection<Server> {
             let text = match &cause {
                 Cause::Failed(message) => message.clone(),
                 Cause::Violation(violation) => violation.to_string(),
+                Cause::Limit(limit) => limit.to_string(),
                 cause => cause.to_string(),
             };
             self.write_error(&text, receipt_id, matches!(cause, Cause::Violation(Violation::NoCommonVersion)));
@@ -114,9 +115,10 @@ impl Connection<Server> {
     }
 
     fn write_error(&mut self, text: &str, receipt_id: Option<&[u8]>, lists_versions: bool) {
-        // The header has to read the same in every version, and to clients that never unescape.
-        // The body has the exact text.
-        let message: String = text.chars().map(|c| if c.is_control() || c == '\\' { ' ' } else { c }).collect();
+        // The ERROR has to go out whatever its text. The body always has that exactly.
+        let is_writable =
+            Writer::check(Command::Error, self.version(), &|writer| writer.standard("message", text)).is_ok();
+        let message: String = text.chars().map(|c| if !is_writable && c.is_control() { ' ' } else { c }).collect();
         let versions = self.role.versions;
         self.link.write_own(Command::Error, Payload::of(text), &|writer| {
             if lists_versions {
