@@ -1,0 +1,3 @@
+//! Every test that needs no broker, in one binary so that it links once.
+
+mod scenario;

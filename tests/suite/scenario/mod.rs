@@ -1,0 +1,69 @@
+//! Replays the files in `tests/scenarios/`, whose format is in `docs/bindings.md`.
+
+mod client;
+mod replay;
+mod server;
+mod settings;
+mod transcript;
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use replay::{Feed, Player, replay};
+
+fn root() -> PathBuf {
+    env!("CARGO_MANIFEST_DIR").into()
+}
+
+pub fn load(role: &str) -> Vec<Value> {
+    let mut paths: Vec<_> =
+        fs::read_dir(root().join("tests/scenarios").join(role)).unwrap().map(|entry| entry.unwrap().path()).collect();
+    paths.sort();
+    let read = |path: &PathBuf| {
+        serde_json::from_slice::<Vec<Value>>(&fs::read(path).unwrap())
+            .unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+    };
+    paths.iter().flat_map(read).collect()
+}
+
+pub fn names(role: &str) -> Vec<String> {
+    load(role).iter().map(|scenario| scenario["name"].as_str().unwrap().to_owned()).collect()
+}
+
+fn check_all<P: Player>(role: &str) {
+    let mut settings = insta::Settings::new();
+    settings.set_snapshot_path(root().join("snapshots").join(role));
+    settings.set_prepend_module_to_snapshot(false);
+    settings.set_omit_expression(true);
+    for scenario in load(role) {
+        let name = scenario["name"].as_str().unwrap();
+        let transcript = replay::<P>(&scenario, Feed::AsWritten);
+        assert_eq!(replay::<P>(&scenario, Feed::ByteByByte), transcript, "{name} differs when fed a byte at a time");
+        settings.bind(|| insta::assert_snapshot!(name, transcript));
+    }
+}
+
+#[test]
+fn client_scenarios() {
+    check_all::<client::ClientPlayer>("client");
+}
+
+#[test]
+fn server_scenarios() {
+    check_all::<server::ServerPlayer>("server");
+}
+
+#[test]
+fn each_snapshot_has_exactly_one_scenario() {
+    for role in ["client", "server"] {
+        let files = fs::read_dir(root().join("snapshots").join(role)).unwrap();
+        let mut snapshots: Vec<_> =
+            files.filter_map(|file| Some(file.ok()?.file_name().to_str()?.strip_suffix(".snap")?.to_owned())).collect();
+        let mut names = names(role);
+        snapshots.sort();
+        names.sort();
+        assert_eq!(snapshots, names);
+    }
+}

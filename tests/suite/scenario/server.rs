@@ -1,0 +1,130 @@
+use serde_json::Value;
+use stomp_proto::server::{Config, Event, Message, Receipt};
+use stomp_proto::{Connection, Error, Options, Server, SubscriptionId, TransactionId};
+
+use super::replay::Player;
+use super::settings::{bytes, fields, millis, nth, number, shared_option, shared_setting, text};
+use super::transcript::{show_frame, show_text};
+
+#[derive(Default)]
+pub struct ServerPlayer {
+    /// Accept every CONNECT and confirm every receipt, as the event comes.
+    is_automatic: bool,
+    subscriptions: Vec<SubscriptionId>,
+    transactions: Vec<TransactionId>,
+    receipts: Vec<Receipt>,
+    messages: Vec<Message>,
+}
+
+fn setting(config: Config, (key, value): (&str, &Value)) -> Config {
+    match key {
+        "automatic" => config,
+        "max_connect" => config.max_connect(number(value)),
+        "max_subscriptions" => config.max_subscriptions(number(value)),
+        "max_transactions" => config.max_transactions(number(value)),
+        "max_unconfirmed" => config.max_unconfirmed(number(value)),
+        "max_unsettled" => config.max_unsettled(number(value)),
+        "stall_timeout" => config.stall_timeout(millis(value)),
+        _ => shared_setting(config, key, value),
+    }
+}
+
+/// The handle's number, which it gets when it first appears.
+fn numbered<T: PartialEq>(known: &mut Vec<T>, handle: T) -> usize {
+    known.iter().position(|other| *other == handle).map_or_else(
+        || {
+            known.push(handle);
+            known.len()
+        },
+        |position| position + 1,
+    )
+}
+
+impl Player for ServerPlayer {
+    type Role = Server;
+
+    fn connect(&mut self, config: &Value) -> Result<Connection<Server>, Error> {
+        self.is_automatic = config["automatic"] == true;
+        Ok(Connection::server(fields(config).fold(Config::new(), setting)))
+    }
+
+    fn call(&mut self, connection: &mut Connection<Server>, step: &Value) -> Result<String, Error> {
+        let options =
+            fields(step.as_array().unwrap().last().unwrap()).fold(Options::new(), |options, (key, value)| match key {
+                "forward" => options.forward(nth::<Message>(&self.messages, value)),
+                _ => shared_option(options, key, value),
+            });
+        match text(&step[0]) {
+            "accept" => connection.accept_with(&options)?,
+            "reject" => connection.reject(text(&step[1]))?,
+            "deliver" => {
+                let (subscription, body) = (nth(&self.subscriptions, &step[1]), bytes(&step[4]));
+                connection.deliver_with(
+                    subscription,
+                    text(&step[2]),
+                    text(&step[3]),
+                    body,
+                    number(&step[5]),
+                    &options,
+                )?;
+            }
+            "can_deliver" => return Ok(connection.can_deliver(nth(&self.subscriptions, &step[1])).to_string()),
+            "confirm" => connection.confirm(*nth(&self.receipts, &step[1]))?,
+            "fail" => connection.fail(text(&step[1])),
+            "fail_receipt" => connection.fail_receipt(*nth(&self.receipts, &step[1]), text(&step[2]))?,
+            name => panic!("unknown step {name}"),
+        }
+        Ok("ok".to_owned())
+    }
+
+    fn event(&mut self, connection: &mut Connection<Server>, event: Event) -> Option<String> {
+        let receipt = event.receipt();
+        let mut transaction_number = |id| numbered(&mut self.transactions, id);
+        let mut line = match event {
+            Event::Connect(request) => {
+                if self.is_automatic {
+                    connection.accept().unwrap();
+                }
+                format!("Connect {} {}", request.version(), show_frame(&request))
+            }
+            Event::Send { message, transaction, .. } => {
+                let within =
+                    transaction.map_or(String::new(), |id| format!(" in transaction {}", transaction_number(id)));
+                self.messages.push(message.compact());
+                format!("Send {} to {}{within} {}", self.messages.len(), message.destination(), show_frame(&message))
+            }
+            Event::Subscribe { subscription, mode, frame, .. } => {
+                format!(
+                    "Subscribe {} to {} {}",
+                    numbered(&mut self.subscriptions, subscription),
+                    frame.destination(),
+                    mode.as_str()
+                )
+            }
+            Event::Unsubscribe { subscription, unsettled, .. } => {
+                format!("Unsubscribe {} unsettled {unsettled:?}", numbered(&mut self.subscriptions, subscription))
+            }
+            Event::Ack { tags, .. } => format!("Ack {tags:?}"),
+            Event::Nack { tags, .. } => format!("Nack {tags:?}"),
+            Event::Begin { transaction, .. } => format!("Begin {}", transaction_number(transaction)),
+            Event::Commit { transaction, acked, nacked, .. } => {
+                format!("Commit {} acked {acked:?} nacked {nacked:?}", transaction_number(transaction))
+            }
+            Event::Abort { transaction, .. } => format!("Abort {}", transaction_number(transaction)),
+            Event::Disconnect { .. } => "Disconnect".to_owned(),
+            Event::Closed { reason, unsettled, transactions } => {
+                let open: Vec<_> = transactions.into_iter().map(transaction_number).collect();
+                let (code, is_graceful, reason) =
+                    (reason.cause().code(), reason.is_graceful(), show_text(&reason.to_string()));
+                format!("Closed {code} graceful={is_graceful} ({reason}) unsettled {unsettled:?} transactions {open:?}")
+            }
+        };
+        if let Some(receipt) = receipt {
+            line += &format!(" receipt {}", numbered(&mut self.receipts, receipt));
+            if self.is_automatic {
+                connection.confirm(receipt).unwrap();
+            }
+        }
+        Some(line)
+    }
+}
