@@ -1,0 +1,153 @@
+//! A parser that is written to be obviously right: a byte at a time, from the start each time.
+
+use stomp_proto::{Command, DecodeError, Frame, Limits, Version};
+
+#[derive(Debug, PartialEq)]
+pub struct Plain {
+    pub command: Command,
+    pub headers: Vec<(Vec<u8>, Vec<u8>)>,
+    pub body: Vec<u8>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Fault {
+    UnknownCommand,
+    NotUtf8(usize),
+    Malformed(usize),
+    UndefinedEscape(usize),
+    ContentLength,
+    Terminator,
+    HeadTooLarge,
+    BodyTooLarge,
+}
+
+impl From<Frame<&[u8]>> for Plain {
+    fn from(frame: Frame<&[u8]>) -> Self {
+        let headers = frame.headers().map(|(name, value)| (name.to_bytes().into(), value.to_bytes().into()));
+        Self { command: frame.command(), headers: headers.collect(), body: frame.body().into() }
+    }
+}
+
+impl From<DecodeError> for Fault {
+    fn from(error: DecodeError) -> Self {
+        match error {
+            DecodeError::UnknownCommand { .. } => Self::UnknownCommand,
+            DecodeError::HeadNotUtf8 { offset } => Self::NotUtf8(offset),
+            DecodeError::MalformedHeader { offset, .. } => Self::Malformed(offset),
+            DecodeError::UndefinedEscape { offset } => Self::UndefinedEscape(offset),
+            DecodeError::InvalidContentLength { .. } => Self::ContentLength,
+            DecodeError::MissingTerminator { .. } => Self::Terminator,
+            DecodeError::HeadTooLarge { .. } => Self::HeadTooLarge,
+            DecodeError::BodyTooLarge { .. } => Self::BodyTooLarge,
+            other => panic!("a parse gave {other:?}"),
+        }
+    }
+}
+
+pub fn parse(input: &[u8], version: Version, limits: Limits) -> Result<Option<(Plain, usize)>, Fault> {
+    let mut frame = input;
+    while let Some(rest) = frame.strip_prefix(b"\n").or(frame.strip_prefix(b"\r\n")) {
+        frame = rest;
+    }
+    let Some(line) = frame.iter().position(|&byte| byte == b'\n').map(|end| &frame[..end]) else {
+        return if frame.len() < 12 || frame == b"UNSUBSCRIBE\r" { Ok(None) } else { Err(Fault::UnknownCommand) };
+    };
+    let name = line.strip_suffix(b"\r").unwrap_or(line);
+    let command =
+        *Command::ALL.iter().find(|command| command.as_str().as_bytes() == name).ok_or(Fault::UnknownCommand)?;
+    let rules = Rules { command, version, is_crlf: version == Version::V1_2 || name != line };
+
+    let Some((headers, head_len)) = rules.head(&frame[..frame.len().min(limits.max_head)], line.len() + 1)? else {
+        return if frame.len() >= limits.max_head { Err(Fault::HeadTooLarge) } else { Ok(None) };
+    };
+    let rest = &frame[head_len..];
+    let body_len = match headers.iter().find(|(name, _)| name == b"content-length") {
+        Some((_, digits)) if digits.is_empty() || !digits.iter().all(u8::is_ascii_digit) => {
+            return Err(Fault::ContentLength);
+        }
+        Some((_, digits)) => str::from_utf8(digits).unwrap().parse().unwrap_or(usize::MAX),
+        None => rest.iter().position(|&byte| byte == 0).unwrap_or(rest.len()),
+    };
+    if body_len > limits.max_body {
+        return Err(Fault::BodyTooLarge);
+    }
+    let used = input.len() - rest.len() + body_len + 1;
+    match rest.get(body_len) {
+        None => Ok(None),
+        Some(0) => Ok(Some((Plain { command, headers, body: rest[..body_len].into() }, used))),
+        Some(_) => Err(Fault::Terminator),
+    }
+}
+
+struct Rules {
+    command: Command,
+    version: Version,
+    is_crlf: bool,
+}
+
+type Head = (Vec<(Vec<u8>, Vec<u8>)>, usize);
+
+impl Rules {
+    fn head(&self, head: &[u8], mut line_start: usize) -> Result<Option<Head>, Fault> {
+        let is_lenient = matches!(self.command, Command::Message | Command::Error);
+        let (mut headers, mut position) = (Vec::new(), line_start);
+        while let Some(&byte) = head.get(position) {
+            match (byte, head.get(position + 1)) {
+                (0, _) if !is_lenient => return Err(Fault::Malformed(position)),
+                (b'\\', next) if self.is_escaped() && self.command != Command::Error => match next {
+                    Some(b'c' | b'n' | b'r' | b'\\') => position += 1,
+                    Some(_) => return Err(Fault::UndefinedEscape(position)),
+                    None => break,
+                },
+                (b'\n', _) => {
+                    let line = &head[line_start..position];
+                    let line = line.strip_suffix(b"\r").filter(|_| self.is_crlf).unwrap_or(line);
+                    if line.is_empty() {
+                        return match str::from_utf8(&head[..position]) {
+                            Err(error) if !is_lenient => Err(Fault::NotUtf8(error.valid_up_to())),
+                            _ => Ok(Some((headers, position + 1))),
+                        };
+                    }
+                    headers.push(self.header(line, is_lenient).ok_or(Fault::Malformed(line_start))?);
+                    line_start = position + 1;
+                }
+                _ => {}
+            }
+            position += 1;
+        }
+        Ok(None)
+    }
+
+    fn header(&self, line: &[u8], is_lenient: bool) -> Option<(Vec<u8>, Vec<u8>)> {
+        let (name, mut value) = match line.iter().position(|&byte| byte == b':') {
+            Some(0) if !is_lenient => return None,
+            Some(colon) => (&line[..colon], &line[colon + 1..]),
+            None if self.command == Command::Error || is_lenient && self.version == Version::V1_0 => (line, &[][..]),
+            None => return None,
+        };
+        while self.version == Version::V1_0 && value.starts_with(b" ") {
+            value = &value[1..];
+        }
+        Some((self.unescape(name), self.unescape(value)))
+    }
+
+    fn is_escaped(&self) -> bool {
+        self.version != Version::V1_0 && !matches!(self.command, Command::Connect | Command::Stomp | Command::Connected)
+    }
+
+    fn unescape(&self, mut wire: &[u8]) -> Vec<u8> {
+        let mut text = Vec::new();
+        while let Some(&first) = wire.first() {
+            let (byte, used) = match wire {
+                [b'\\', b'c', ..] if self.is_escaped() => (b':', 2),
+                [b'\\', b'n', ..] if self.is_escaped() => (b'\n', 2),
+                [b'\\', b'r', ..] if self.is_escaped() => (b'\r', 2),
+                [b'\\', b'\\', ..] if self.is_escaped() => (b'\\', 2),
+                _ => (first, 1),
+            };
+            text.push(byte);
+            wire = &wire[used..];
+        }
+        text
+    }
+}

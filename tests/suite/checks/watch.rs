@@ -1,0 +1,63 @@
+//! The rules of driving that hold in both roles.
+
+use arbitrary::{Result, Unstructured};
+use stomp_proto::{Connection, Decoder, Frame, Limits, Role, Timestamp, Version};
+
+/// A connection with its clock, and a reader of what it transmits.
+pub struct Watched<R: Role> {
+    pub connection: Connection<R>,
+    pub now: u64,
+    output: Decoder,
+}
+
+impl<R: Role> Watched<R> {
+    pub fn new(connection: Connection<R>) -> Self {
+        Self { connection, now: 0, output: reader() }
+    }
+
+    pub fn restart_output(&mut self) {
+        self.output = reader();
+    }
+
+    pub fn tick_anywhere(&mut self, u: &mut Unstructured<'_>) -> Result<()> {
+        let time = match u.int_in_range(0..=200)? {
+            200 => u64::MAX - u.int_in_range(0..=20_000)?,
+            190.. => self.now / 2,
+            180.. => self.now.saturating_add(u.int_in_range(0..=40_000)?),
+            170.. => self.connection.next_deadline().map_or(0, Timestamp::as_millis),
+            _ => self.now.saturating_add(u.int_in_range(0..=200)?),
+        };
+        self.now = self.now.max(time);
+        self.connection.tick(Timestamp::from_millis(time));
+        Ok(())
+    }
+
+    /// A driver that sleeps until the deadline misses no event, and one that has polled never spins.
+    pub fn poll(&mut self) -> Option<R::Event> {
+        let is_due = |deadline: Option<Timestamp>| deadline.is_some_and(|due| due.as_millis() <= self.now);
+        let was_due = is_due(self.connection.next_deadline());
+        let event = self.connection.poll_event();
+        assert!(event.is_none() || was_due, "next_deadline hid {event:?}");
+        assert!(event.is_some() || !is_due(self.connection.next_deadline()), "the driver would spin");
+        event
+    }
+
+    /// The frames that the next buffer completes. The output always parses.
+    pub fn transmit(&mut self) -> Option<Vec<Frame>> {
+        let buffer = self.connection.poll_transmit()?;
+        assert!(!buffer.is_empty());
+        self.output.feed(&buffer);
+        Some(std::iter::from_fn(|| self.output.next_frame().unwrap()).collect())
+    }
+}
+
+pub fn header(frame: &Frame, name: &str) -> Option<String> {
+    frame.header(name).map(|value| value.to_string())
+}
+
+/// 1.0 reads whatever any version writes.
+fn reader() -> Decoder {
+    let mut decoder = Decoder::new(Limits::default());
+    decoder.set_version(Version::V1_0);
+    decoder
+}
