@@ -51,6 +51,14 @@ impl Connection<Server> {
         self.check_deliverable(subscription).is_ok()
     }
 
+    /// How many of the latest deliveries have not left through `poll_transmit`. Those before them
+    /// have, so the ones in `Auto` mode are done. `None` once the close has begun: `Closed` then
+    /// names the ones that are not.
+    pub fn unsent_deliveries(&self) -> Option<usize> {
+        let count = self.role.in_flight.as_ref().map_or(0, |in_flight| in_flight.queued.len());
+        self.link.is_live().then_some(count)
+    }
+
     /// Whether the delivery will need an ack.
     #[inline]
     fn check_deliverable(&self, subscription: &SubscriptionId) -> Result<bool, Error> {

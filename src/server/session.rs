@@ -40,6 +40,8 @@ pub struct Server {
     /// The output has just dropped below the mark. Input gets its turn even if the caller fills
     /// the output again first, or a busy subscription would starve its own acks.
     has_turn: bool,
+    /// The caller has paused parsing.
+    is_held: bool,
 }
 
 #[derive(Default)]
@@ -76,6 +78,7 @@ impl Server {
             last_serial: 0,
             newest_handed_back: 0,
             has_turn: false,
+            is_held: false,
         }
     }
 
@@ -97,6 +100,13 @@ impl Connection<Server> {
     /// To name the frame that failed, use [`fail_receipt`](Self::fail_receipt).
     pub fn fail(&mut self, message: &str) {
         self.refuse(Cause::Failed(message.into()), None);
+    }
+
+    /// Pauses or resumes parsing, to slow a client whose messages there is no room for.
+    ///
+    /// Heart-beats, output and time-outs go on, and the pause is not blamed on the client.
+    pub fn set_paused(&mut self, is_paused: bool) {
+        self.role.is_held = is_paused;
     }
 
     /// Sends ERROR for `cause`, naming a receipt as it was on the wire, and closes.
@@ -179,7 +189,8 @@ impl Session for Server {
     fn is_paused(connection: &Connection<Self>) -> bool {
         let (link, role) = (&connection.link, &connection.role);
         let is_behind = link.is_output_full() && !role.has_turn || role.unconfirmed() >= role.settings.max_unconfirmed;
-        role.state == State::Deciding || is_behind && link.is_live()
+        // After EOF the input cannot grow, and waiting for room might put the close off for long.
+        role.state == State::Deciding || is_behind && !link.has_input_ended() || role.is_held && link.is_live()
     }
 
     #[cfg_attr(not(target_os = "none"), inline(always))]

@@ -52,6 +52,12 @@ impl<'a> Frame<&'a [u8]> {
         self.layout.headers(self.bytes)
     }
 
+    /// The frame as it was received, from the command through the NUL.
+    #[inline]
+    pub fn as_wire(&self) -> &'a [u8] {
+        self.bytes
+    }
+
     /// An owned copy.
     #[cfg(feature = "alloc")]
     pub fn compact(&self) -> Frame {
@@ -83,6 +89,12 @@ impl Frame {
     #[inline]
     pub fn headers(&self) -> impl Iterator<Item = (Text<'_>, Text<'_>)> + Clone {
         self.layout.headers(&self.bytes)
+    }
+
+    /// The frame as it was received, from the command through the NUL.
+    #[inline]
+    pub fn as_wire(&self) -> &[u8] {
+        &self.bytes
     }
 
     /// The same frame, borrowed.

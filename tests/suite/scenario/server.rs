@@ -69,6 +69,10 @@ impl Player for ServerPlayer {
                 )?;
             }
             "can_deliver" => return Ok(connection.can_deliver(nth(&self.subscriptions, &step[1])).to_string()),
+            "unsent_deliveries" => {
+                return Ok(connection.unsent_deliveries().map_or("none".to_owned(), |count| count.to_string()));
+            }
+            "set_paused" => connection.set_paused(step[1] == true),
             "confirm" => connection.confirm(*nth(&self.receipts, &step[1]))?,
             "fail" => connection.fail(text(&step[1])),
             "fail_receipt" => connection.fail_receipt(*nth(&self.receipts, &step[1]), text(&step[2]))?,
