@@ -1,0 +1,158 @@
+//! What each event means, and when a producer has to wait.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use stomp_proto::server::{Config, Event, Message};
+use stomp_proto::{Connection, Options, Timestamp};
+
+use crate::queue::{Stored, Usage};
+use crate::router::{Router, check_destination};
+use crate::session::Consumer;
+
+/// How long a producer waits for room. It has to end: the queue may have no consumer, or the acks
+/// that would make room may be stuck behind the very frame that waits.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// The shortest heart-beat interval that a client can ask for.
+const HEART_BEAT: Duration = Duration::from_secs(1);
+/// All messages together may take the room of this many queues.
+const QUEUES_IN_MEMORY: usize = 8;
+
+pub struct Broker {
+    pub router: Router,
+    /// The clients with a parked frame, longest wait first.
+    waiting: Vec<usize>,
+    usage: Usage,
+    was_full: bool,
+    limit: usize,
+}
+
+impl Broker {
+    pub fn new(limit: usize) -> Self {
+        Self { router: Router::new(limit), waiting: Vec::new(), usage: Usage::default(), was_full: false, limit }
+    }
+
+    pub fn add_client(&mut self) -> usize {
+        let config = Config::new().heart_beat(HEART_BEAT, HEART_BEAT).max_unsettled(8192);
+        self.router.sessions.insert(Connection::server(config))
+    }
+
+    /// Handles a client's events until there are no more, or one has to wait for room.
+    pub fn handle_events(&mut self, client: usize, now: Timestamp) {
+        if let Some((event, since)) = self.router.sessions[client].parked.take() {
+            let outcome = match self.obstacle(client, &event) {
+                None => self.apply(client, &event),
+                Some(obstacle) if now.saturating_duration_since(since) >= PATIENCE => Err(obstacle),
+                Some(_) => return self.router.sessions[client].parked = Some((event, since)),
+            };
+            self.waiting.retain(|&other| other != client);
+            self.answer(client, &event, outcome);
+        }
+        while let Some(event) = self.router.sessions[client].connection.poll_event() {
+            if self.obstacle(client, &event).is_some() {
+                // The connection stops asking for input once it is not polled, so TCP does the rest.
+                self.router.sessions[client].parked = Some((event, now));
+                return self.waiting.push(client);
+            }
+            let outcome = self.apply(client, &event);
+            self.answer(client, &event, outcome);
+        }
+    }
+
+    /// The waiting producers, if room was made since the last call.
+    pub fn worth_retrying(&mut self) -> Vec<usize> {
+        let is_full = self.is_full();
+        let has_made_room = std::mem::take(&mut self.router.has_made_room) || self.was_full && !is_full;
+        self.was_full = is_full;
+        if has_made_room { self.waiting.clone() } else { Vec::new() }
+    }
+
+    fn is_full(&self) -> bool {
+        self.usage.get() >= self.limit.saturating_mul(QUEUES_IN_MEMORY)
+    }
+
+    /// Why this event cannot be applied yet.
+    fn obstacle(&self, client: usize, event: &Event) -> Option<String> {
+        let full_queue = |message: &Message| {
+            let destination = destination(message);
+            self.router.is_full(&destination).then(|| format!("{destination} is full"))
+        };
+        match event {
+            Event::Send { .. } if self.is_full() => Some("the broker's memory is full".into()),
+            Event::Send { message, transaction: None, .. } => full_queue(message),
+            Event::Commit { transaction, .. } => {
+                self.router.sessions[client].held(transaction).iter().find_map(|held| full_queue(&held.frame))
+            }
+            _ => None,
+        }
+    }
+
+    fn apply(&mut self, client: usize, event: &Event) -> Result<(), String> {
+        let router = &mut self.router;
+        let session = &mut router.sessions[client];
+        match event {
+            Event::Connect(_) => {
+                let options = Options::new().header("server", "mio-broker");
+                session.connection.accept_with(&options).map_err(|error| error.to_string())?;
+            }
+            Event::Send { message, transaction, .. } => {
+                let destination = destination(message);
+                check_destination(&destination)?;
+                match transaction {
+                    None => router.publish(&destination, Stored::new(message, &self.usage)),
+                    // Waiting would not help, since only this client's COMMIT can make room.
+                    Some(_) if session.uncommitted_bytes() >= self.limit => {
+                        return Err(format!("open transactions hold over {} bytes", self.limit));
+                    }
+                    Some(transaction) => session.hold(*transaction, Stored::new(message, &self.usage)),
+                }
+            }
+            &Event::Subscribe { subscription, mode, ref frame, .. } => {
+                let destination = destination(frame);
+                check_destination(&destination)?;
+                router.subscribe(&destination, Consumer { client, subscription, mode });
+            }
+            Event::Unsubscribe { subscription, unsettled, .. } => {
+                router.unsubscribe(client, *subscription);
+                router.redeliver(client, unsettled);
+            }
+            Event::Ack { tags, .. } => tags.iter().for_each(|&tag| drop(session.settle(tag))),
+            Event::Nack { tags, .. } => router.redeliver(client, tags),
+            Event::Commit { transaction, acked, nacked, .. } => {
+                acked.iter().for_each(|&tag| drop(session.settle(tag)));
+                let messages = session.release(transaction);
+                router.redeliver(client, nacked);
+                for message in messages {
+                    router.publish(&destination(&message.frame), message.clone());
+                }
+            }
+            Event::Abort { transaction, .. } => drop(session.release(transaction)),
+            Event::Begin { .. } | Event::Disconnect { .. } => {}
+            Event::Closed { unsettled, transactions, .. } => {
+                transactions.iter().for_each(|transaction| drop(session.release(transaction)));
+                for subscription in session.subscriptions.keys().copied().collect::<Vec<_>>() {
+                    router.unsubscribe(client, subscription);
+                }
+                router.redeliver(client, unsettled);
+                self.waiting.retain(|&other| other != client);
+            }
+        }
+        Ok(())
+    }
+
+    fn answer(&mut self, client: usize, event: &Event, outcome: Result<(), String>) {
+        let connection = &mut self.router.sessions[client].connection;
+        // A receipt is refused only once the connection has closed, when nobody waits for it.
+        match (outcome, event.receipt()) {
+            (Ok(()), None) => {}
+            (Ok(()), Some(receipt)) => _ = connection.confirm(receipt),
+            (Err(message), None) => connection.fail(&message),
+            (Err(message), Some(receipt)) => _ = connection.fail_receipt(receipt, &message),
+        }
+    }
+}
+
+fn destination(message: &Message) -> Cow<'_, str> {
+    // The connection has checked that a client's headers are UTF-8.
+    message.destination().to_str().unwrap_or_default()
+}

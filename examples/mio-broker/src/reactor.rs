@@ -1,0 +1,173 @@
+//! Whose turn it is, and when.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io::{self, ErrorKind};
+use std::time::{Duration, Instant};
+
+use mio::net::{TcpListener, TcpStream};
+use mio::{Events, Interest, Poll, Token};
+use stomp_proto::Timestamp;
+
+use crate::{broker::Broker, socket::Socket};
+
+const LISTENER: usize = usize::MAX;
+const ACCEPTS_PER_ROUND: usize = 256;
+const READ_SIZE: usize = 64 << 10;
+const LINGER: Duration = Duration::from_secs(10);
+/// How soon to come back to a failing listener, or to a parked producer for its heart-beats.
+const RETRY: Duration = Duration::from_millis(100);
+
+pub struct Reactor {
+    poll: Poll,
+    listener: TcpListener,
+    broker: Broker,
+    sockets: HashMap<usize, Socket>,
+    alarms: BTreeSet<(Timestamp, usize)>,
+    scratch: Vec<u8>,
+    start: Instant,
+}
+
+impl Reactor {
+    pub fn new(mut listener: TcpListener, broker: Broker) -> io::Result<Self> {
+        let poll = Poll::new()?;
+        poll.registry().register(&mut listener, Token(LISTENER), Interest::READABLE)?;
+        let (sockets, alarms, scratch) = (HashMap::new(), BTreeSet::new(), vec![0; READ_SIZE]);
+        Ok(Self { poll, listener, broker, sockets, alarms, scratch, start: Instant::now() })
+    }
+
+    pub fn run(mut self) -> io::Result<()> {
+        let mut events = Events::with_capacity(1024);
+        loop {
+            self.wait(&mut events)?;
+            self.ring_alarms();
+            // Whoever wakes during a round has its turn in the next, after the sockets were heard.
+            for _ in 0..self.broker.router.sessions.awake() {
+                if let Some(client) = self.broker.router.sessions.next_awake() {
+                    self.turn(client);
+                }
+                // At once, or a producer that has not waited would take the room.
+                for client in self.broker.worth_retrying() {
+                    self.turn(client);
+                }
+            }
+        }
+    }
+
+    fn wait(&mut self, events: &mut Events) -> io::Result<()> {
+        let timeout = match self.broker.router.sessions.awake() {
+            0 => self.alarms.first().map(|(at, _)| at.saturating_duration_since(self.after(Duration::ZERO))),
+            _ => Some(Duration::ZERO),
+        };
+        match self.poll.poll(events, timeout) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => return Ok(()),
+            result => result?,
+        }
+        for event in &*events {
+            let Token(client) = event.token();
+            if let Some(socket) = self.sockets.get_mut(&client) {
+                socket.is_readable |= event.is_readable() || event.is_read_closed() || event.is_error();
+                self.broker.router.sessions.wake(client);
+            } else if client == LISTENER {
+                self.accept();
+            }
+        }
+        Ok(())
+    }
+
+    fn ring_alarms(&mut self) {
+        let now = self.after(Duration::ZERO);
+        let later = self.alarms.split_off(&(Timestamp::from_millis(now.as_millis() + 1), 0));
+        for (_, client) in std::mem::replace(&mut self.alarms, later) {
+            if let Some(socket) = self.sockets.get_mut(&client) {
+                socket.alarm = None;
+                self.broker.router.sessions.wake(client);
+            } else if client == LISTENER {
+                self.accept();
+            }
+        }
+    }
+
+    /// One pass of the drive loop for one client.
+    fn turn(&mut self, client: usize) {
+        let (now, soon, linger_end) = {
+            let elapsed = self.start.elapsed();
+            (Timestamp::from(elapsed), (elapsed + RETRY).into(), (elapsed + LINGER).into())
+        };
+        let Some(socket) = self.sockets.get_mut(&client) else { return };
+        let connection = &mut self.broker.router.sessions[client].connection;
+        if connection.wants_read() {
+            socket.read(connection, &mut self.scratch);
+        }
+        connection.tick(now);
+        self.broker.handle_events(client, now);
+
+        let router = &mut self.broker.router;
+        if socket.write(&mut router.sessions[client].connection) {
+            router.sessions[client].end_batch();
+            router.refill(client);
+        }
+
+        let session = &mut router.sessions[client];
+        let (deadline, wants_read) = if session.connection.is_finished() {
+            let end = *socket.linger_until.get_or_insert(linger_end);
+            if socket.linger(&mut session.connection, &mut self.scratch) || end <= now {
+                return self.remove(client);
+            }
+            (Some(end), true)
+        } else if session.parked.is_some() {
+            // The connection has frames ready, so its own deadline would be "now" all along.
+            (Some(soon), session.connection.wants_read())
+        } else {
+            (session.connection.next_deadline(), session.connection.wants_read())
+        };
+        if wants_read && socket.is_readable || deadline.is_some_and(|at| at <= now) {
+            router.sessions.wake(client);
+        } else if let Some(at) = deadline.filter(|&at| socket.alarm.is_none_or(|alarm| at < alarm)) {
+            // An alarm that is too early stays: one idle turn is cheaper than moving it at each read.
+            if let Some(old) = socket.alarm.replace(at) {
+                self.alarms.remove(&(old, client));
+            }
+            self.alarms.insert((at, client));
+        }
+    }
+
+    fn accept(&mut self) {
+        let mut pause = Duration::ZERO;
+        for _ in 0..ACCEPTS_PER_ROUND {
+            match self.listener.accept().and_then(|(stream, _)| self.add(stream)) {
+                Ok(()) => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return,
+                // Mostly for want of file descriptors, which a client that leaves gives back.
+                Err(error) => {
+                    eprintln!("cannot accept a client: {error}");
+                    pause = RETRY;
+                    break;
+                }
+            }
+        }
+        self.alarms.insert((self.after(pause), LISTENER));
+    }
+
+    fn add(&mut self, mut stream: TcpStream) -> io::Result<()> {
+        // The connection joins small frames itself.
+        stream.set_nodelay(true)?;
+        let client = self.broker.add_client();
+        let registered =
+            self.poll.registry().register(&mut stream, Token(client), Interest::READABLE | Interest::WRITABLE);
+        registered.inspect_err(|_| self.broker.router.sessions.remove(client))?;
+        self.sockets.insert(client, Socket::new(stream));
+        self.broker.router.sessions.wake(client);
+        Ok(())
+    }
+
+    fn remove(&mut self, client: usize) {
+        if let Some(alarm) = self.sockets.remove(&client).and_then(|socket| socket.alarm) {
+            self.alarms.remove(&(alarm, client));
+        }
+        self.broker.router.sessions.remove(client);
+    }
+
+    fn after(&self, delay: Duration) -> Timestamp {
+        (self.start.elapsed() + delay).into()
+    }
+}
