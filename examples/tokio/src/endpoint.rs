@@ -75,6 +75,7 @@ fn tls_connector() -> Result<TlsConnector> {
     let (mut roots, found) = (RootCertStore::empty(), rustls_native_certs::load_native_certs());
     roots.add_parsable_certificates(found.certs);
     ensure!(!roots.is_empty(), "found no root certificates: {:?}", found.errors);
+    #[allow(deprecated, reason = "ring builds quickly anywhere; for post-quantum key exchange, use aws-lc-rs")]
     let config = ClientConfig::builder_with_provider(ring::default_provider().into());
     Ok(Arc::new(config.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth())
         .into())
