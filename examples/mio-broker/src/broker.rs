@@ -12,7 +12,7 @@ use crate::session::Consumer;
 
 /// How long a producer waits for room. It has to end: the queue may have no consumer, or the acks
 /// that would make room may be stuck behind the very frame that waits.
-const PATIENCE: Duration = Duration::from_secs(10);
+const PATIENCE_MS: u64 = 10_000;
 /// The shortest heart-beat interval that a client can ask for.
 const HEART_BEAT: Duration = Duration::from_secs(1);
 /// All messages together may take the room of this many queues.
@@ -37,24 +37,32 @@ impl Broker {
         self.router.sessions.insert(Connection::server(config))
     }
 
-    /// Handles a client's events until there are no more, or one has to wait for room.
     pub fn handle_events(&mut self, client: usize, now: Timestamp) {
-        if let Some((event, since)) = self.router.sessions[client].parked.take() {
-            let outcome = match self.obstacle(client, &event) {
-                None => self.apply(client, &event),
-                Some(obstacle) if now.saturating_duration_since(since) >= PATIENCE => Err(obstacle),
-                Some(_) => return self.router.sessions[client].parked = Some((event, since)),
-            };
-            self.waiting.retain(|&other| other != client);
-            self.answer(client, &event, outcome);
-        }
+        self.retry_parked(client, now);
         while let Some(event) = self.router.sessions[client].connection.poll_event() {
-            if self.obstacle(client, &event).is_some() {
-                // The connection stops asking for input once it is not polled, so TCP does the rest.
-                self.router.sessions[client].parked = Some((event, now));
-                return self.waiting.push(client);
+            if self.router.sessions[client].parked.is_some() && !matches!(event, Event::Closed { .. }) {
+                // Only a close gets past the pause, and no frame may overtake the parked one.
+                continue;
             }
-            let outcome = self.apply(client, &event);
+            if self.obstacle(client, &event).is_some() {
+                self.router.sessions[client].park(event, Timestamp::from_millis(now.as_millis() + PATIENCE_MS));
+                self.waiting.push(client);
+            } else {
+                let outcome = self.apply(client, &event);
+                self.answer(client, &event, outcome);
+            }
+        }
+    }
+
+    fn retry_parked(&mut self, client: usize, now: Timestamp) {
+        let Some((event, deadline)) = &self.router.sessions[client].parked else { return };
+        let obstacle = self.obstacle(client, event);
+        if obstacle.is_some() && now < *deadline {
+            return;
+        }
+        self.waiting.retain(|&other| other != client);
+        if let Some(event) = self.router.sessions[client].unpark() {
+            let outcome = obstacle.map_or_else(|| self.apply(client, &event), Err);
             self.answer(client, &event, outcome);
         }
     }
@@ -128,12 +136,12 @@ impl Broker {
             }
             Event::Abort { transaction, .. } => drop(session.release(transaction)),
             Event::Begin { .. } | Event::Disconnect { .. } => {}
-            Event::Closed { unsettled, transactions, .. } => {
-                transactions.iter().for_each(|transaction| drop(session.release(transaction)));
+            Event::Closed { unsettled, .. } => {
+                let tags = session.wind_up(unsettled);
                 for subscription in session.subscriptions.keys().copied().collect::<Vec<_>>() {
                     router.unsubscribe(client, subscription);
                 }
-                router.redeliver(client, unsettled);
+                router.redeliver(client, &tags);
                 self.waiting.retain(|&other| other != client);
             }
         }

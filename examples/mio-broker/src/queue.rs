@@ -21,8 +21,7 @@ pub struct Stored {
 
 impl Stored {
     pub fn new(frame: &Message, usage: &Usage) -> Rc<Self> {
-        let head: usize = frame.headers().map(|(name, value)| name.as_wire().len() + value.as_wire().len() + 2).sum();
-        let size = size_of::<Self>() + size_of::<Entry>() + head + frame.body().len();
+        let size = size_of::<Self>() + size_of::<Entry>() + frame.as_wire().len();
         usage.set(usage.get() + size);
         let frame = if size < LARGE { frame.compact() } else { frame.clone() };
         Rc::new(Self { frame, size, usage: usage.clone() })

@@ -14,8 +14,7 @@ const LISTENER: usize = usize::MAX;
 const ACCEPTS_PER_ROUND: usize = 256;
 const READ_SIZE: usize = 64 << 10;
 const LINGER: Duration = Duration::from_secs(10);
-/// How soon to come back to a failing listener, or to a parked producer for its heart-beats.
-const RETRY: Duration = Duration::from_millis(100);
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 pub struct Reactor {
     poll: Poll,
@@ -89,10 +88,8 @@ impl Reactor {
 
     /// One pass of the drive loop for one client.
     fn turn(&mut self, client: usize) {
-        let (now, soon, linger_end) = {
-            let elapsed = self.start.elapsed();
-            (Timestamp::from(elapsed), (elapsed + RETRY).into(), (elapsed + LINGER).into())
-        };
+        let elapsed = self.start.elapsed();
+        let now = Timestamp::from(elapsed);
         let Some(socket) = self.sockets.get_mut(&client) else { return };
         let connection = &mut self.broker.router.sessions[client].connection;
         if connection.wants_read() {
@@ -102,23 +99,22 @@ impl Reactor {
         self.broker.handle_events(client, now);
 
         let router = &mut self.broker.router;
-        if socket.write(&mut router.sessions[client].connection) {
-            router.sessions[client].end_batch();
+        socket.write(&mut router.sessions[client].connection);
+        if router.sessions[client].end_batch() {
             router.refill(client);
         }
 
         let session = &mut router.sessions[client];
         let (deadline, wants_read) = if session.connection.is_finished() {
-            let end = *socket.linger_until.get_or_insert(linger_end);
+            let end = *socket.linger_until.get_or_insert((elapsed + LINGER).into());
             if socket.linger(&mut session.connection, &mut self.scratch) || end <= now {
                 return self.remove(client);
             }
             (Some(end), true)
-        } else if session.parked.is_some() {
-            // The connection has frames ready, so its own deadline would be "now" all along.
-            (Some(soon), session.connection.wants_read())
         } else {
-            (session.connection.next_deadline(), session.connection.wants_read())
+            let end_of_patience = session.parked.as_ref().map(|(_, deadline)| *deadline);
+            let deadline = session.connection.next_deadline().into_iter().chain(end_of_patience).min();
+            (deadline, session.connection.wants_read())
         };
         if wants_read && socket.is_readable || deadline.is_some_and(|at| at <= now) {
             router.sessions.wake(client);
@@ -140,7 +136,7 @@ impl Reactor {
                 // Mostly for want of file descriptors, which a client that leaves gives back.
                 Err(error) => {
                     eprintln!("cannot accept a client: {error}");
-                    pause = RETRY;
+                    pause = ACCEPT_RETRY;
                     break;
                 }
             }

@@ -16,7 +16,7 @@ const BATCH: usize = 256 << 10;
 
 pub struct Session {
     pub connection: Connection<Server>,
-    /// A SEND or COMMIT that waits for room, and since when. Nothing behind it is parsed.
+    /// A SEND or COMMIT that waits for room, and until when.
     pub parked: Option<(Event, Timestamp)>,
     /// The channels that had a message for this client when it could take none.
     pub missed: VecDeque<usize>,
@@ -82,12 +82,14 @@ impl Session {
         delivery
     }
 
-    /// All queued output has left.
-    pub fn end_batch(&mut self) {
-        self.batch_bytes = 0;
-        for tag in self.unsent.drain(..) {
-            self.deliveries.try_remove(tag as usize);
+    /// Makes room for the next batch if this one has left, and says whether it has.
+    pub fn end_batch(&mut self) -> bool {
+        let has_left = self.connection.unsent_deliveries() == Some(0);
+        if has_left {
+            self.batch_bytes = 0;
+            self.unsent.drain(..).for_each(|tag| drop(self.deliveries.remove(tag as usize)));
         }
+        has_left
     }
 
     pub fn hold(&mut self, transaction: TransactionId, message: Rc<Stored>) {
@@ -109,10 +111,31 @@ impl Session {
         self.uncommitted_bytes
     }
 
+    /// A paused connection soon stops asking for input, and TCP then slows the producer.
+    pub fn park(&mut self, event: Event, deadline: Timestamp) {
+        self.parked = Some((event, deadline));
+        self.connection.set_paused(true);
+    }
+
+    pub fn unpark(&mut self) -> Option<Event> {
+        self.connection.set_paused(false);
+        self.parked.take().map(|(event, _)| event)
+    }
+
     /// Sends ERROR and closes. A parked frame is refused along with all that follows it.
     pub fn fail(&mut self, message: &str) {
         self.parked = None;
         self.connection.fail(message);
+    }
+
+    /// Drops what a closed connection left undone, and returns the tags to redeliver. Those are more
+    /// than it hands back if a COMMIT was refused, since it counts that one's acks as settled.
+    pub fn wind_up(&mut self, handed_back: &[u64]) -> Vec<u64> {
+        self.parked = None;
+        self.transactions.clear();
+        let is_auto = |tag: &u64| self.deliveries[*tag as usize].consumer.mode == AckMode::Auto;
+        let unacked = self.deliveries.iter().map(|(tag, _)| tag as u64).filter(|tag| !is_auto(tag));
+        unacked.chain(handed_back.iter().copied().filter(is_auto)).collect()
     }
 }
 

@@ -72,12 +72,12 @@ impl Socket {
                 Ok(count @ 1..) => self.in_hand.advance(count),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return false,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                // What the client sent before it went is still to be read, and EOF follows that.
-                Ok(0) | Err(_) => (self.is_write_closed, self.is_readable) = (true, true),
+                Ok(0) | Err(_) => {
+                    self.is_write_closed = true;
+                    connection.receive_eof();
+                }
             }
         }
-        // Output that piled up would pause the parsing of those last frames.
-        while connection.poll_transmit().is_some() {}
         false
     }
 

@@ -1,3 +1,4 @@
+use std::io::Read;
 use std::process::{Command, Stdio};
 use std::thread;
 use std::time::Duration;
@@ -88,18 +89,42 @@ fn a_producer_that_finds_no_room_is_told_which_frame_was_refused() {
     let (mut sender, mut committer, mut spreader) = (one_queue.connect(), one_queue.connect(), many_queues.connect());
     sender.publish("/queue/a", &[&body]);
     (0..8).for_each(|number| spreader.publish(&format!("/queue/{number}"), &[&body]));
+    sender.publish("/queue/jobs", &["job"]);
+    committer.subscribe("/queue/jobs", "client");
+    let [job] = committer.receive(["job"], false);
 
     let extra = "SEND\ndestination:/queue/a\nreceipt:extra\n\n\0";
     sender.write(extra);
     spreader.write(extra);
     committer.write("BEGIN\ntransaction:t\n\n\0SEND\ndestination:/queue/a\ntransaction:t\n\n\0");
+    committer.settle("ACK\ntransaction:t", &job);
     committer.write("COMMIT\ntransaction:t\nreceipt:extra\n\n\0");
     for (mut peer, cause) in [(sender, "/queue/a is full"), (committer, "/queue/a is full"), (spreader, "memory")] {
         assert_eq!(header(&peer.expect_refusal(cause), "receipt-id"), "extra");
     }
+    // The refused COMMIT's ack does not count either.
+    one_queue.subscriber("/queue/jobs", "auto").receive(["job"], true);
     let mut consumer = one_queue.subscriber("/queue/a", "auto");
     assert_eq!(consumer.expect("MESSAGE").body().len(), body.len());
     consumer.sync();
+}
+
+#[test]
+fn a_waiting_producer_gets_heart_beats_and_is_not_blamed_for_its_silence() {
+    let broker = Broker::start();
+    let mut producer = broker.dial();
+    producer.write("CONNECT\naccept-version:1.2\nheart-beat:1000,1000\n\n\0");
+    producer.expect("CONNECTED");
+    producer.publish("/queue/a", &[&"x".repeat(1 << 20)]);
+    (0..10).for_each(|number| producer.write(send("/queue/a", number)));
+    // Two a second, so this outlasts the three seconds of silence that a client is allowed.
+    let mut beats = [0; 9];
+    producer.stream.read_exact(&mut beats).unwrap();
+    assert_eq!(beats, [b'\n'; 9]);
+    let mut consumer = broker.subscriber("/queue/a", "auto");
+    consumer.expect("MESSAGE");
+    assert!((0..10).all(|number| next_number(&mut consumer) == number));
+    producer.disconnect();
 }
 
 #[test]
