@@ -41,7 +41,10 @@ pub fn run(bench: &mut Bench) {
     for (name, stream, read) in unusual {
         let (work, mut connection, mut peer) =
             (format!("Unusual: {name}"), sessions::client(AckMode::Auto, 4), Buffers::default());
-        beside_iridium(bench, &work, &stream, read);
+        // iridium-stomp rejects CRLF.
+        if name != "CRLF" {
+            beside_iridium(bench, &work, &stream, read);
+        }
         let ours = &mut || messages(&mut connection, &stream, read);
         bench.compare(&work, stream.expected(), ours, ASYNC_STOMP, &mut || peer.async_stomp(&stream.bytes, read));
     }

@@ -8,6 +8,8 @@ use crate::wire::{EncodeError, Frame, Version};
 
 /// What a client connection has to tell.
 #[derive(Clone, Debug)]
+// A whole word for the tag keeps a message aligned as it is moved.
+#[repr(usize)]
 pub enum Event {
     /// The session is agreed, and the subscriptions have been queued.
     Connected(Connected),

@@ -62,7 +62,7 @@ impl Receipts {
     }
 
     pub(super) fn find(&self, serial: u64) -> Option<u32> {
-        self.by_serial.candidates(hash(serial)).find(|&slot| self.table.key(slot).serial == serial)
+        self.by_serial.find(hash(serial), |slot| self.table.key(slot).serial == serial)
     }
 
     pub(super) fn subscription_of(&self, slot: u32) -> Key {

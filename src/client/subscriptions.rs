@@ -1,4 +1,4 @@
-use alloc::{borrow::Cow, string::String, vec::Vec};
+use alloc::{string::String, vec::Vec};
 
 use super::receipts::Purpose;
 use super::{Client, EndReason, Event, hash};
@@ -58,16 +58,18 @@ impl Subscriptions {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn find(&self, id: Text<'_>) -> Option<u32> {
         // Our ids hold no backslash, so one on the wire is an escape.
-        let find_plain = |id: &[u8]| {
-            let is_it = |slot: &u32| {
-                self.table[*slot].id.len() == id.len() && self.table[*slot].id.bytes().zip(id).all(|(a, b)| a == *b)
-            };
-            self.by_id.candidates(hash(id)).find(is_it)
-        };
-        find_plain(id.as_wire()).or_else(|| match id.to_bytes() {
-            Cow::Owned(unescaped) => self.find(Text::from_wire(&unescaped, false)),
-            Cow::Borrowed(_) => None,
-        })
+        self.find_plain(id.as_wire()).or_else(|| self.find_escaped(id))
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn find_plain(&self, id: &[u8]) -> Option<u32> {
+        // Ids are so short that this beats a call to memcmp.
+        self.by_id.find(hash(id), |slot| self.table[slot].id.bytes().eq(id.iter().copied()))
+    }
+
+    #[inline(never)]
+    fn find_escaped(&self, id: Text<'_>) -> Option<u32> {
+        self.find_plain(&id.to_bytes())
     }
 
     pub(super) fn find_by_destination(&self, message: &Frame) -> Option<u32> {
@@ -85,9 +87,8 @@ impl Subscriptions {
         self.by_id.trim();
     }
 
-    #[inline(never)]
     fn find_id(&self, id: &str) -> Option<u32> {
-        self.find(id.into())
+        self.find_escaped(id.into())
     }
 
     fn retire(&mut self, slot: u32, remembered: usize) {

@@ -52,12 +52,20 @@ impl Decoder {
             Ok(len) => len,
             Err(error) => return Err(self.fail(error)),
         };
-        self.buffer.bytes.advance(self.parser.take_leading_eols());
+        let (bytes, eols) = (&mut self.buffer.bytes, self.parser.take_leading_eols());
+        if eols != 0 {
+            bytes.advance(eols);
+        }
         let Some(len) = len else {
             self.buffer.release_if_huge();
             return Ok(None);
         };
-        Ok(Some(Frame::new(self.buffer.bytes.split_to(len).freeze(), self.parser.layout())))
+        // Brokers end each frame with an LF. Taking it along is cheaper than dropping it later.
+        let has_lf = bytes.get(len) == Some(&b'\n') && !self.parser.is_in_pieces();
+        let bytes = bytes.split_to(len + usize::from(has_lf)).freeze();
+        let mut layout = self.parser.layout();
+        layout.trailer_len += u8::from(has_lf);
+        Ok(Some(Frame::new(bytes, layout)))
     }
 
     /// Judges what is left at the end of the stream, once [`next_frame`](Self::next_frame) gave `None`.

@@ -216,6 +216,11 @@ impl Index {
         }
     }
 
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(crate) fn find(&self, hash: u32, is_it: impl Fn(u32) -> bool) -> Option<u32> {
+        self.0.find(widen(hash), |entry| entry.0 == hash && is_it(entry.1)).map(|entry| entry.1)
+    }
+
     /// The slots that were inserted with this hash.
     #[inline]
     pub(crate) fn candidates(&self, hash: u32) -> impl Iterator<Item = u32> {

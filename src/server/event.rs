@@ -11,6 +11,8 @@ use crate::wire::{Frame, Text, Version};
 /// Pass each `receipt` to [`confirm`](crate::Connection::confirm) once the work is done;
 /// [`Event::receipt`] gets it from any event.
 #[derive(Clone, Debug)]
+// A whole word for the tag keeps a message aligned as it is moved.
+#[repr(usize)]
 pub enum Event {
     /// A client asks for a session. Nothing further is parsed until `accept` or `reject`.
     Connect(Connect),

@@ -51,7 +51,7 @@ pub(super) struct Named<T> {
 
 impl<T: Default> Named<T> {
     pub(super) fn find(&self, hasher: &IdHasher, id: Text<'_>) -> Option<u32> {
-        self.by_id.candidates(hasher.hash(&id.to_bytes())).find(|&slot| self.table[slot].0.text() == id)
+        self.by_id.find(hasher.hash(&id.to_bytes()), |slot| self.table[slot].0.text() == id)
     }
 
     pub(super) fn insert(&mut self, hasher: &IdHasher, serial: u64, id: Text<'_>, value: T) -> Key {

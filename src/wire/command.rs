@@ -39,7 +39,7 @@ pub enum Command {
 }
 
 impl Command {
-    /// Every command, the most frequent first.
+    /// Every command.
     pub const ALL: [Self; 15] = [
         Self::Message,
         Self::Send,
@@ -83,15 +83,28 @@ impl Command {
     /// The command that `input` starts with, and the length of its line, EOL included.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn read_line(input: &[u8]) -> Option<(Self, usize)> {
-        for command in Self::ALL {
-            let name = command.as_str().as_bytes();
-            match input.strip_prefix(name) {
-                Some([b'\n', ..]) => return Some((command, name.len() + 1)),
-                Some([b'\r', b'\n', ..]) => return Some((command, name.len() + 2)),
-                _ => {}
-            }
+        // Named one by one, the busy commands compile to a comparison of integers each.
+        (Self::Message.line_of(input))
+            .or_else(|| Self::Send.line_of(input))
+            .or_else(|| Self::Ack.line_of(input))
+            .or_else(|| Self::Receipt.line_of(input))
+            .or_else(|| Self::read_any_line(input))
+    }
+
+    #[inline(never)]
+    fn read_any_line(input: &[u8]) -> Option<(Self, usize)> {
+        let could_match = |command: &&Self| command.as_str().as_bytes().first() == input.first();
+        Self::ALL.iter().filter(could_match).find_map(|command| command.line_of(input))
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn line_of(self, input: &[u8]) -> Option<(Self, usize)> {
+        let name = self.as_str().as_bytes();
+        match input.strip_prefix(name)? {
+            [b'\n', ..] => Some((self, name.len() + 1)),
+            [b'\r', b'\n', ..] => Some((self, name.len() + 2)),
+            _ => None,
         }
-        None
     }
 
     /// Whether more bytes could make `start` a command line.

@@ -15,7 +15,7 @@ type Owned = &'static [u8];
 /// Store its `compact()` copy if it is to be kept for long.
 #[derive(Clone, Copy)]
 pub struct Frame<B = Owned> {
-    /// From the command through the NUL.
+    /// From the command through the trailer.
     pub(super) bytes: B,
     pub(super) layout: Layout,
 }
@@ -55,7 +55,7 @@ impl<'a> Frame<&'a [u8]> {
     /// The frame as it was received, from the command through the NUL.
     #[inline]
     pub fn as_wire(&self) -> &'a [u8] {
-        self.bytes
+        &self.bytes[..self.bytes.len() + 1 - usize::from(self.layout.trailer_len)]
     }
 
     /// An owned copy.
@@ -94,7 +94,7 @@ impl Frame {
     /// The frame as it was received, from the command through the NUL.
     #[inline]
     pub fn as_wire(&self) -> &[u8] {
-        &self.bytes
+        self.as_borrowed().as_wire()
     }
 
     /// The same frame, borrowed.

@@ -5,16 +5,21 @@ use super::{Command, Text};
 
 /// All that a parse learns about a frame, apart from its bytes.
 #[derive(Clone, Copy, Debug)]
+#[repr(C, align(8))]
 pub(crate) struct Layout {
-    /// For each bucket of names, the start of the first line in it, or 0.
-    pub(super) first_lines: [u16; BUCKETS],
+    /// A hash of each of the first names, so that one comparison finds a header. 0 is no line.
+    tags: [u8; NOTED],
+    starts: [u16; NOTED],
     pub(super) head_len: u32,
     pub(super) command: Command,
     pub(super) command_len: u8,
     pub(super) flags: u8,
+    /// The bytes after the body: the NUL, and an LF if that was taken along.
+    pub(crate) trailer_len: u8,
 }
 
-const BUCKETS: usize = 16;
+/// How many lines are noted. Later ones are found by reading on from the last of these.
+const NOTED: usize = WIDTH;
 
 /// Escapes are defined in this frame, and its head holds a backslash.
 pub(super) const ESCAPED: u8 = 1;
@@ -24,21 +29,19 @@ pub(super) const CRLF: u8 = 2;
 pub(super) const PADDED: u8 = 4;
 pub(super) const HAS_NUL: u8 = 8;
 pub(super) const NOT_ASCII: u8 = 16;
-/// `first_lines` cannot be trusted: the head is too long for it, or was not read to its end.
+/// The notes cannot be trusted: the head is too long for them, or was not read to its end.
 pub(super) const UNINDEXED: u8 = 32;
 
-/// Sorts a name by its length and middle byte. The multiplier was searched for so that the
-/// headers of the protocol and the usual ones of brokers seldom share a bucket.
+/// A name's length and middle byte tell the usual headers apart.
 #[inline(always)]
-fn bucket(name_len: usize, middle: u8) -> usize {
-    let key = u32::from(middle).wrapping_add((name_len as u32).wrapping_mul(2));
-    (key.wrapping_mul(0x7908_07d3) >> 28) as usize
+fn tag(name_len: usize, middle: u8) -> u8 {
+    middle.wrapping_add((name_len as u8).wrapping_mul(4)) | 0x80
 }
 
 impl Layout {
     #[inline]
     pub(super) const fn new(command: Command, command_len: u8, flags: u8) -> Self {
-        Self { first_lines: [0; BUCKETS], head_len: 0, command, command_len, flags }
+        Self { tags: [0; NOTED], starts: [0; NOTED], head_len: 0, command, command_len, flags, trailer_len: 1 }
     }
 
     #[inline]
@@ -46,16 +49,17 @@ impl Layout {
         self.flags & flag != 0
     }
 
-    /// Remembers a header line. It has no branch, since header order is anyone's guess.
+    /// Remembers the header line of that number.
     #[inline(always)]
-    pub(super) fn note(&mut self, line: usize, name_len: usize, middle: u8) {
-        let first = &mut self.first_lines[bucket(name_len, middle)];
-        *first = core::hint::select_unpredictable(*first == 0, line as u16, *first);
+    pub(super) fn note(&mut self, number: usize, line: usize, name_len: usize, middle: u8) {
+        if number < NOTED {
+            (self.tags[number], self.starts[number]) = (tag(name_len, middle), line as u16);
+        }
     }
 
     #[inline]
     pub(super) fn body<'a>(&self, frame: &'a [u8]) -> &'a [u8] {
-        frame.get(self.head_len as usize..frame.len().saturating_sub(1)).unwrap_or_default()
+        frame.get(self.head_len as usize..frame.len().wrapping_sub(self.trailer_len.into())).unwrap_or_default()
     }
 
     #[inline]
@@ -82,10 +86,11 @@ impl Layout {
         let name = name.as_bytes();
         let mut line = usize::from(self.command_len);
         if !self.has(UNINDEXED) && is_spelled_as_is(name) {
-            line = self.first_lines[bucket(name.len(), name[name.len() / 2])].into();
-            if line == 0 {
+            let candidates = lanes::bits(lanes::equal(&self.tags, tag(name.len(), name[name.len() / 2])));
+            if candidates == 0 && self.tags[NOTED - 1] == 0 {
                 return None;
             }
+            line = self.starts[(candidates | 1 << (NOTED - 1)).trailing_zeros() as usize].into();
             if let Some([b':', value @ ..]) = frame.get(line..)?.strip_prefix(name) {
                 return Some(value);
             }

@@ -3,11 +3,14 @@
 //! Each fault is tied to a position and the earliest wins, so the result cannot depend on where
 //! blocks or reads begin.
 
-use super::lanes::{self, WIDTH};
+use super::lanes::{self, Mask, WIDTH};
 use super::layout::{self, ESCAPED, HAS_NUL, Layout, NOT_ASCII, UNINDEXED};
 use super::{Command, DecodeError, HeaderFault, Version, text};
 
 const BLOCK: usize = 64;
+
+/// A block and the byte after it, which tells what a backslash at its end is.
+type Window = [u8; BLOCK + 1];
 
 /// A scan that can stop at any byte and resume there.
 #[derive(Clone, Copy, Debug)]
@@ -16,6 +19,8 @@ pub(super) struct Scan {
     /// The next byte to look at. After a fault, the byte that showed it.
     pub(super) position: usize,
     line: usize,
+    /// Header lines so far.
+    count: usize,
     /// The second byte of the last `\\`, which starts no escape itself.
     escaped_backslash: usize,
     version: Version,
@@ -35,6 +40,7 @@ impl Scan {
             layout: Layout::new(command, command_len as u8, flags),
             position: command_len,
             line: command_len,
+            count: 0,
             escaped_backslash: 0,
             version,
         }
@@ -43,53 +49,65 @@ impl Scan {
     /// Reads on through `frame`, and says whether the head is complete.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn resume(&mut self, frame: &[u8]) -> Result<bool, DecodeError> {
-        let (mut position, mut line) = (self.position, self.line);
-        while position < frame.len() {
-            let block = Block::at(frame, position);
-            let mut line_ends = block.mask(|bytes| lanes::equal(bytes, b'\n'));
-            let rare = block.mask(|bytes| lanes::matching(bytes, [b'\\'; 2], 1));
+        let (mut position, mut line, mut count) = (self.position, self.line, self.count);
+        let (mut backslashes, mut padded) = (Mask::default(), None);
+        let is_complete = 'blocks: loop {
+            let Some(rest) = frame.get(position..).filter(|rest| !rest.is_empty()) else {
+                self.position = frame.len();
+                break false;
+            };
+            let block = rest.first_chunk().unwrap_or_else(|| padded.insert(pad(rest)));
+            let (mut line_ends, rare) = classify(block, &mut backslashes);
             while line_ends != 0 {
                 let end = position + line_ends.trailing_zeros() as usize;
-                if let Some(stop) = self.read_line(frame, line, end) {
-                    let before_stop = rare & line_ends.wrapping_sub(1) & !line_ends;
-                    self.read_rare(frame, position, &block, before_stop)?;
+                if let Some(stop) = self.read_line(frame, count, line, end) {
+                    self.read_rare(frame, position, rare & line_ends.wrapping_sub(1) & !line_ends)?;
                     self.position = end;
-                    return match stop {
-                        Stop::BlankLine => self.finish(&frame[..=end]).map(|()| true),
-                        Stop::Fault(fault) => Err(DecodeError::MalformedHeader { offset: line, fault }),
-                    };
+                    match stop {
+                        Stop::BlankLine => break 'blocks true,
+                        Stop::Fault(fault) => return Err(DecodeError::MalformedHeader { offset: line, fault }),
+                    }
                 }
-                line = end + 1;
+                (line, count) = (end + 1, count + 1);
                 line_ends &= line_ends - 1;
             }
-            if !self.read_rare(frame, position, &block, rare)? {
+            if !self.read_rare(frame, position, rare)? {
                 // The last byte is a backslash. Look at it again when its partner is here.
-                (self.position, self.line) = (frame.len() - 1, line);
-                return Ok(false);
+                self.position = frame.len() - 1;
+                break false;
             }
             position += BLOCK;
+        };
+        if lanes::bits(backslashes) != 0 && self.is_escaped() {
+            self.layout.flags |= ESCAPED;
         }
-        (self.position, self.line) = (frame.len(), line);
-        Ok(false)
+        if is_complete {
+            self.finish(&frame[..=self.position])?;
+        }
+        (self.line, self.count) = (line, count);
+        Ok(is_complete)
     }
 
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn read_line(&mut self, frame: &[u8], line: usize, end: usize) -> Option<Stop> {
+    fn read_line(&mut self, frame: &[u8], number: usize, line: usize, end: usize) -> Option<Stop> {
         if end == line {
             return Some(Stop::BlankLine);
         }
-        if let Some(start) = frame.get(line..).and_then(<[u8]>::first_chunk::<WIDTH>) {
-            let name_len = (lanes::equal(start, b':') | 1 << WIDTH).trailing_zeros() as usize;
+        if let Some(start) =
+            frame.get(line..line + WIDTH).and_then(<[u8]>::first_chunk).filter(|_| !cfg!(target_os = "none"))
+        {
+            let name_len = lanes::bits(lanes::equal(start, b':')).trailing_zeros() as usize;
             if (1..WIDTH).contains(&name_len) && line + name_len < end {
-                self.layout.note(line, name_len, start[name_len / 2]);
+                self.layout.note(number, line, name_len, start[name_len / 2]);
                 return None;
             }
         }
-        self.read_unusual_line(&frame[line..end], line)
+        self.read_unusual_line(&frame[line..end], number, line)
     }
 
     #[inline(never)]
-    fn read_unusual_line(&mut self, text: &[u8], line: usize) -> Option<Stop> {
+    #[cold]
+    fn read_unusual_line(&mut self, text: &[u8], number: usize, line: usize) -> Option<Stop> {
         let text = layout::without_cr(text, self.layout.flags);
         let command = self.layout.command;
         let is_foreign = command.has_foreign_headers();
@@ -101,35 +119,17 @@ impl Scan {
             Some(0) if !is_foreign => return Some(Stop::Fault(HeaderFault::EmptyName)),
             Some(colon) => colon,
         };
-        self.layout.note(line, name_len, text[name_len / 2]);
+        self.layout.note(number, line, name_len, text[name_len / 2]);
         None
     }
 
-    /// Checks the backslashes, NULs and non-ASCII bytes marked in `rare`.
-    /// Returns false if the input ends inside an escape.
+    /// Checks the bytes marked in `rare`. Returns false if the input ends inside an escape.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn read_rare(&mut self, frame: &[u8], position: usize, block: &Block, rare: u64) -> Result<bool, DecodeError> {
-        if rare == 0 {
-            return Ok(true);
-        }
-        // Escaped colons and non-ASCII text are common, so they are dealt with a block at a time.
-        let mut suspects = rare & block.mask(|bytes| lanes::matching(bytes, [b'\\', 0], i8::MIN));
-        if suspects != rare {
-            self.layout.flags |= NOT_ASCII;
-        }
-        let backslashes = suspects & block.mask(|bytes| lanes::equal(bytes, b'\\'));
-        if !self.layout.command.is_escaped_in(self.version) {
-            suspects &= !backslashes;
-        } else if backslashes != 0 {
-            self.layout.flags |= ESCAPED;
-            suspects &= !(backslashes & block.mask(|bytes| lanes::equal(bytes, b'c')) >> 1);
-        }
-        if suspects == 0 {
-            return Ok(true);
-        }
-        self.read_suspects(frame, position, suspects)
+    fn read_rare(&mut self, frame: &[u8], position: usize, rare: u64) -> Result<bool, DecodeError> {
+        if rare == 0 { Ok(true) } else { self.read_suspects(frame, position, rare) }
     }
 
+    #[cold]
     #[inline(never)]
     fn read_suspects(&mut self, frame: &[u8], position: usize, mut suspects: u64) -> Result<bool, DecodeError> {
         let command = self.layout.command;
@@ -137,13 +137,17 @@ impl Scan {
             let offset = position + suspects.trailing_zeros() as usize;
             suspects &= suspects - 1;
             let fault = match frame[offset..] {
+                [0x80..=0xff, ..] => {
+                    self.layout.flags |= NOT_ASCII;
+                    continue;
+                }
                 [0, ..] if command.has_foreign_headers() => {
                     self.layout.flags |= HAS_NUL;
                     continue;
                 }
                 [0, ..] => DecodeError::MalformedHeader { offset, fault: HeaderFault::Nul },
                 // An ERROR must reach the caller, whatever its escapes.
-                _ if offset == self.escaped_backslash || command == Command::Error => continue,
+                _ if offset == self.escaped_backslash || command == Command::Error || !self.is_escaped() => continue,
                 [_, b'\\', ..] => {
                     self.escaped_backslash = offset + 1;
                     continue;
@@ -156,6 +160,11 @@ impl Scan {
             return Err(fault);
         }
         Ok(true)
+    }
+
+    #[inline]
+    fn is_escaped(&self) -> bool {
+        self.layout.command.is_escaped_in(self.version)
     }
 
     #[inline]
@@ -177,23 +186,25 @@ enum Stop {
     Fault(HeaderFault),
 }
 
-struct Block {
-    bytes: [u8; BLOCK],
-    /// Leading bytes that are only there to fill the block.
-    overlap: u32,
+/// Marks a block's line ends and its rare bytes: NUL, what is not ASCII, and each backslash but
+/// that of `\c`, which ActiveMQ has in every id. Adds every backslash to `backslashes`.
+#[cfg_attr(not(target_os = "none"), inline(always))]
+fn classify(window: &Window, backslashes: &mut Mask) -> (u64, u64) {
+    let (mut line_ends, mut rare) = (0, 0);
+    for (bytes, following) in window.as_chunks().0.iter().zip(window[1..].as_chunks().0).rev() {
+        let backslash = lanes::equal(bytes, b'\\');
+        *backslashes |= backslash;
+        line_ends = line_ends << WIDTH | u64::from(lanes::bits(lanes::equal(bytes, b'\n')));
+        rare =
+            rare << WIDTH | u64::from(lanes::bits(backslash & !lanes::equal(following, b'c') | lanes::below(bytes, 1)));
+    }
+    (line_ends, rare)
 }
 
-impl Block {
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn at(frame: &[u8], position: usize) -> Self {
-        // Near the end, reaching back over bytes already seen is cheaper than padding.
-        let start = position.min(frame.len().saturating_sub(BLOCK));
-        Self { bytes: lanes::window(&frame[start..]), overlap: (position - start) as u32 }
-    }
-
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn mask(&self, matching: impl Fn(&[u8; WIDTH]) -> u32) -> u64 {
-        let chunks = self.bytes.as_chunks().0.iter().rev();
-        chunks.fold(0, |mask, chunk| mask << WIDTH | u64::from(matching(chunk))) >> self.overlap
-    }
+/// Fills the last block up with a byte that means nothing.
+#[inline(never)]
+fn pad(rest: &[u8]) -> Window {
+    let mut window = [b' '; _];
+    window[..rest.len()].copy_from_slice(rest);
+    window
 }

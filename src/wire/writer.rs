@@ -222,7 +222,7 @@ impl Writer<'_> {
 fn copy_if_plain(text: &[u8], room: &mut [u8]) -> bool {
     #[inline(always)]
     fn special(bytes: &[u8; WIDTH]) -> u32 {
-        lanes::matching(bytes, *b":\\", b'\r' as i8 + 1)
+        lanes::bits(lanes::equal(bytes, b':') | lanes::equal(bytes, b'\\') | lanes::below(bytes, b'\r' + 1))
     }
 
     /// For a text of `N` to `2 * N` bytes.
