@@ -68,7 +68,7 @@ impl Nacked {
 impl Acks {
     /// Notes a message as unsettled, if it has an id that an ack can carry.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub(super) fn open(&mut self, subscription: u32, message: &Frame, version: Version) -> Option<Key> {
+    pub(super) fn open(&mut self, subscription: u32, message: &Frame<&[u8]>, version: Version) -> Option<Key> {
         let ack = if version == Version::V1_2 { message.header("ack") } else { None };
         let (id, tag) = match ack {
             Some(id) => (id.as_wire(), BY_ACK_HEADER),

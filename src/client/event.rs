@@ -85,6 +85,14 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    /// The ERROR behind the outcome, if there was one.
+    pub fn error_frame(&self) -> Option<&Frame> {
+        match self {
+            Self::Rejected(error) | Self::Unknown(UnknownReason::Error(error)) => Some(error),
+            _ => None,
+        }
+    }
+
     /// A stable name for the outcome, or for the reason that it is unknown.
     pub fn code(&self) -> &'static str {
         match self {
@@ -140,4 +148,22 @@ pub enum EndReason {
     /// The agreed version cannot carry its SUBSCRIBE.
     #[error(transparent)]
     Unwritable(EncodeError),
+}
+
+impl EndReason {
+    /// The ERROR that ended the subscription, if one did.
+    pub fn error_frame(&self) -> Option<&Frame> {
+        match self {
+            Self::Error(error) => Some(error),
+            Self::Unwritable(_) => None,
+        }
+    }
+
+    /// A stable name for the reason, for bindings, logs and metrics.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Error(_) => "error",
+            Self::Unwritable(_) => "unwritable",
+        }
+    }
 }

@@ -18,7 +18,7 @@ impl Connection<Client> {
             }
         }
         let mut link = Link::new(&shared);
-        link.decoder.parser().set_max_whole_body(settings.max_whole_body);
+        link.decoder.parser().restrict(u32::MAX, settings.max_whole_body);
         let role = Client {
             version: shared.versions.iter().last().ok_or(Error::NoVersions)?,
             shared,

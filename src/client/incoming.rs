@@ -10,13 +10,15 @@ use crate::wire::{self, Command, Frame, Version};
 
 impl Connection<Client> {
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub(super) fn on_message(&mut self, frame: Frame) -> Event {
-        let role = &mut self.role;
+    pub(super) fn on_message(&mut self, len: usize) -> Event {
+        let (role, frame) = (&mut self.role, self.link.decoder.peek(len));
         role.follows_error = false;
         let slot = match frame.header("subscription") {
             Some(id) => role.subscriptions.find(id),
             // A 1.0 broker need not name the subscription, and its messages still need their acks.
-            None if role.version == Version::V1_0 => role.subscriptions.find_by_destination(&frame),
+            None if role.version == Version::V1_0 => {
+                role.subscriptions.find_by_destination(frame.header("destination"))
+            }
             None => None,
         };
         let mut token =
@@ -32,6 +34,7 @@ impl Connection<Client> {
                 (token.entry, token.duty) = (entry, Duty::Settle);
             }
         }
+        let frame = self.link.decoder.take(len);
         if self.link.decoder.parser().is_in_pieces() {
             return Event::MessageHead(Message { frame, token });
         }
@@ -39,7 +42,8 @@ impl Connection<Client> {
     }
 
     #[inline(never)]
-    pub(super) fn on_other_frame(&mut self, frame: Frame) {
+    pub(super) fn on_other_frame(&mut self, len: usize) {
+        let frame = self.link.decoder.take(len);
         let handled = match frame.command() {
             _ if self.role.state.is_handshake() => self.on_handshake_frame(frame),
             Command::Receipt => return self.on_receipt(&frame),

@@ -64,6 +64,35 @@ pub struct AckToken {
     pub(super) duty: Duty,
 }
 
+impl AckToken {
+    /// The length of the plain form.
+    pub const LEN: usize = 33;
+
+    /// A plain form for bindings, valid in this process only. Equal tokens give equal bytes.
+    #[inline]
+    pub fn to_bytes(self) -> [u8; Self::LEN] {
+        let mut bytes = [self.duty as u8; _];
+        let mut room = &mut bytes[1..];
+        self.owner.write(&mut room);
+        self.subscription.write(&mut room);
+        self.entry.write(&mut room);
+        bytes
+    }
+
+    /// The token that gave these bytes. Other bytes give `None`, or a token that settles nothing.
+    #[inline]
+    pub fn from_bytes(bytes: [u8; Self::LEN]) -> Option<Self> {
+        let duty = *[Duty::Nothing, Duty::Auto, Duty::Settle].get(usize::from(bytes[0]))?;
+        let mut bytes = &bytes[1..];
+        Some(Self {
+            owner: Owner::read(&mut bytes)?,
+            subscription: Key::read(&mut bytes),
+            entry: Key::read(&mut bytes),
+            duty,
+        })
+    }
+}
+
 /// What the broker expects for a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Duty {
@@ -71,6 +100,13 @@ pub(super) enum Duty {
     Nothing,
     Auto,
     Settle,
+}
+
+impl From<Message> for Frame {
+    #[inline]
+    fn from(message: Message) -> Self {
+        message.frame
+    }
 }
 
 impl From<&Message> for AckToken {

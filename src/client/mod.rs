@@ -1,6 +1,7 @@
 #![doc = include_str!("../../docs/client.md")]
 
 mod acks;
+mod by_name;
 mod commands;
 mod config;
 mod event;
@@ -19,8 +20,20 @@ pub use event::{Connected, EndReason, Event, Outcome, UnknownReason};
 pub use message::{AckToken, Message};
 pub use session::Client;
 
-/// FNV-1a. The client hashes only ids of its own making, so nobody can aim for collisions.
+/// A number that stands for some bytes. Up to seven are their own fingerprint; from the eighth on
+/// they are mixed in. The client keys only on ids of its own making, so nobody can aim for collisions.
 #[inline]
-fn hash(bytes: &[u8]) -> u32 {
-    bytes.iter().fold(0x811c_9dc5, |hash, &byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+fn fingerprint(bytes: &[u8]) -> u64 {
+    let (words, rest) = bytes.as_chunks();
+    let mix = |print: u64, word: &[u8; 8]| (print.rotate_left(23) ^ u64::from_le_bytes(*word)).wrapping_mul(GOLDEN);
+    let short = rest.iter().fold(1, |print, &byte| print << 8 | u64::from(byte));
+    if words.is_empty() { short } else { words.iter().fold(short, mix) | 1 << 63 }
 }
+
+#[inline]
+fn hash(number: u64) -> u32 {
+    ((number ^ number >> 32).wrapping_mul(GOLDEN) >> 32) as u32
+}
+
+/// 2⁶⁴ divided by the golden ratio, which spreads neighbouring numbers far apart.
+const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;

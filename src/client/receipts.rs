@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 
 use super::commands::Request;
-use super::{Client, Event, Outcome, UnknownReason};
+use super::{Client, Event, Outcome, UnknownReason, hash};
 use crate::connection::{Chain, Connection, Index, Key, Table, Timer, Timestamp};
 
 #[derive(Default)]
@@ -38,11 +38,6 @@ pub(super) enum Purpose {
     Subscribe(Key),
     /// With the receipts that the transaction holds.
     Commit(Vec<Key>),
-}
-
-#[inline]
-fn hash(serial: u64) -> u32 {
-    (serial as u32).wrapping_mul(0x9e37_79b1)
 }
 
 impl Receipts {

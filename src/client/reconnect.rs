@@ -2,7 +2,7 @@ use core::time::Duration;
 
 use super::config::Settings;
 use super::session::State;
-use super::{Client, hash};
+use super::{Client, fingerprint, hash};
 use crate::connection::{Connection, Millis, Timestamp};
 
 #[derive(Default)]
@@ -24,7 +24,7 @@ impl Backoff {
     }
 
     pub(super) fn note_session(&mut self, now: Timestamp, session_id: &[u8]) {
-        (self.connected_at, self.session_hash) = (Some(now), hash(session_id));
+        (self.connected_at, self.session_hash) = (Some(now), hash(fingerprint(session_id)));
     }
 
     /// A broker that accepts CONNECT and then fails each SUBSCRIBE must not be hammered, so only
@@ -45,7 +45,7 @@ impl Backoff {
         self.reconnects += 1;
         // The session's id tells apart clients that share a seed and a clock.
         let sources = [settings.seed, now.as_millis(), self.session_hash.into(), self.reconnects.into()];
-        let noise = hash(sources.map(u64::to_le_bytes).as_flattened());
+        let noise = sources.into_iter().fold(0, |noise, source| hash(source.wrapping_add(u64::from(noise) << 32)));
         Some(Millis(full - noise % (full / 2).max(1)))
     }
 }

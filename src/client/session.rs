@@ -116,11 +116,11 @@ impl Session for Client {
     }
 
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn on_frame(connection: &mut Connection<Self>, frame: Frame) -> Option<Event> {
-        if frame.command() == Command::Message && !connection.role.state.is_handshake() {
-            return Some(connection.on_message(frame));
+    fn on_frame(connection: &mut Connection<Self>, len: usize) -> Option<Event> {
+        if connection.link.decoder.peek(len).command() == Command::Message && !connection.role.state.is_handshake() {
+            return Some(connection.on_message(len));
         }
-        connection.on_other_frame(frame);
+        connection.on_other_frame(len);
         None
     }
 

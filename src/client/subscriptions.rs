@@ -1,9 +1,9 @@
 use alloc::{string::String, vec::Vec};
 
 use super::receipts::Purpose;
-use super::{Client, EndReason, Event, hash};
+use super::{Client, EndReason, Event, fingerprint, hash};
 use crate::connection::{AckMode, Chain, Connection, Error, Index, Key, Options, SubscriptionId, Table};
-use crate::wire::{Command, EncodeError, Frame, Text, Writer};
+use crate::wire::{Command, EncodeError, Text, Writer};
 
 #[derive(Default)]
 pub(super) struct Subscriptions {
@@ -19,6 +19,7 @@ pub(super) struct Subscriptions {
 
 pub(super) struct Subscription {
     pub(super) id: String,
+    fingerprint: u64,
     pub(super) mode: AckMode,
     pub(super) has_ended: bool,
     destination: String,
@@ -31,6 +32,7 @@ impl Default for Subscription {
     fn default() -> Self {
         Self {
             id: String::new(),
+            fingerprint: 0,
             mode: AckMode::Auto,
             has_ended: false,
             destination: String::new(),
@@ -63,8 +65,11 @@ impl Subscriptions {
 
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn find_plain(&self, id: &[u8]) -> Option<u32> {
-        // Ids are so short that this beats a call to memcmp.
-        self.by_id.find(hash(id), |slot| self.table[slot].id.bytes().eq(id.iter().copied()))
+        let print = fingerprint(id);
+        self.by_id.find(hash(print), |slot| {
+            let subscription = &self.table[slot];
+            subscription.fingerprint == print && (id.len() < 8 || subscription.id.as_bytes() == id)
+        })
     }
 
     #[inline(never)]
@@ -72,8 +77,8 @@ impl Subscriptions {
         self.find_plain(&id.to_bytes())
     }
 
-    pub(super) fn find_by_destination(&self, message: &Frame) -> Option<u32> {
-        let destination = message.header("destination")?;
+    pub(super) fn find_by_destination(&self, destination: Option<Text<'_>>) -> Option<u32> {
+        let destination = destination?;
         self.table.slots(self.live).find(|&slot| destination == *self.table[slot].destination)
     }
 
@@ -106,7 +111,7 @@ impl Subscriptions {
 
     fn forget(&mut self, slot: u32) {
         let subscription = self.table.remove(&mut self.ended, slot);
-        self.by_id.remove(hash(subscription.id.as_bytes()), slot);
+        self.by_id.remove(hash(subscription.fingerprint), slot);
         self.ended_count -= 1;
     }
 }
@@ -164,6 +169,7 @@ impl Connection<Client> {
         let headers =
             options.headers.iter().map(|(name, value)| (String::from(&**name), String::from(&**value))).collect();
         let subscription = Subscription {
+            fingerprint: fingerprint(id.as_bytes()),
             id,
             mode,
             has_ended: false,
@@ -180,7 +186,7 @@ impl Connection<Client> {
             Some(_) => return Err(Error::SubscriptionIdInUse),
             None => {}
         }
-        let id_hash = hash(subscription.id.as_bytes());
+        let id_hash = hash(subscription.fingerprint);
         let key = subscriptions.table.insert(&mut subscriptions.live, serial, subscription);
         subscriptions.by_id.insert(id_hash, key.slot);
         subscriptions.last_serial = serial;

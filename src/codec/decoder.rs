@@ -45,27 +45,7 @@ impl Decoder {
     /// The next whole frame. An error is final: every later call returns it again.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn next_frame(&mut self) -> Result<Option<Frame>, DecodeError> {
-        if let Some(failure) = &self.failure {
-            return Err(**failure);
-        }
-        let len = match self.parser.measure(&self.buffer.bytes) {
-            Ok(len) => len,
-            Err(error) => return Err(self.fail(error)),
-        };
-        let (bytes, eols) = (&mut self.buffer.bytes, self.parser.take_leading_eols());
-        if eols != 0 {
-            bytes.advance(eols);
-        }
-        let Some(len) = len else {
-            self.buffer.release_if_huge();
-            return Ok(None);
-        };
-        // Brokers end each frame with an LF. Taking it along is cheaper than dropping it later.
-        let has_lf = bytes.get(len) == Some(&b'\n') && !self.parser.is_in_pieces();
-        let bytes = bytes.split_to(len + usize::from(has_lf)).freeze();
-        let mut layout = self.parser.layout();
-        layout.trailer_len += u8::from(has_lf);
-        Ok(Some(Frame::new(bytes, layout)))
+        Ok(self.measure()?.map(|len| self.take(len)))
     }
 
     /// Judges what is left at the end of the stream, once [`next_frame`](Self::next_frame) gave `None`.
@@ -91,6 +71,40 @@ impl Decoder {
     #[inline]
     pub(crate) fn parser(&mut self) -> &mut Parser {
         &mut self.parser
+    }
+
+    /// The length of the next frame, if it is whole. It has to be taken before the next is measured.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(crate) fn measure(&mut self) -> Result<Option<usize>, DecodeError> {
+        if let Some(failure) = &self.failure {
+            return Err(**failure);
+        }
+        let len = self.parser.measure(&self.buffer.bytes).map_err(|error| self.fail(error))?;
+        let eols = self.parser.take_leading_eols();
+        if eols != 0 {
+            self.buffer.bytes.advance(eols);
+        }
+        if len.is_none() {
+            self.buffer.release_if_huge();
+        }
+        Ok(len)
+    }
+
+    /// The frame that was measured. Taking it is an atomic operation, which no later work can
+    /// overlap with, so what can be done on this view is done sooner.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(crate) fn peek(&self, len: usize) -> Frame<&[u8]> {
+        Frame::new(&self.buffer.bytes[..len], self.parser.layout())
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(crate) fn take(&mut self, len: usize) -> Frame {
+        // Brokers end each frame with an LF. Taking it along is cheaper than dropping it later.
+        let has_lf = self.buffer.bytes.get(len) == Some(&b'\n') && !self.parser.is_in_pieces();
+        let bytes = self.buffer.bytes.split_to(len + usize::from(has_lf)).freeze();
+        let mut layout = self.parser.layout();
+        layout.trailer_len += u8::from(has_lf);
+        Frame::new(bytes, layout)
     }
 
     /// The buffer with room for `more` bytes, to be appended to and nothing else.

@@ -48,7 +48,7 @@ impl fmt::Display for CloseReason {
             f.write_str("; some output was not sent")?;
         }
         if self.backslash_in_connect {
-            f.write_str("; CONNECT held a backslash, for which RabbitMQ needs Config::double_backslashes")?;
+            f.write_str("; CONNECT held a backslash, for which RabbitMQ needs the setting double_backslashes")?;
         }
         Ok(())
     }
@@ -110,6 +110,14 @@ fn eof(error: &Option<Box<Frame>>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
 }
 
 impl Cause {
+    /// The ERROR behind the close, if there was one.
+    pub fn error_frame(&self) -> Option<&Frame> {
+        match self {
+            Self::Refused(error) | Self::Eof { error: Some(error) } => Some(error),
+            _ => None,
+        }
+    }
+
     /// A stable name for the cause, for bindings, logs and metrics.
     pub fn code(&self) -> &'static str {
         match self {

@@ -165,8 +165,8 @@ impl<R: Role> Connection<R> {
                 return self.events.pop_front();
             }
             if self.can_parse() {
-                match self.link.decoder.next_frame() {
-                    Ok(Some(frame)) => match R::on_frame(self, frame) {
+                match self.link.decoder.measure() {
+                    Ok(Some(len)) => match R::on_frame(self, len) {
                         None => continue,
                         event => return event,
                     },

@@ -71,6 +71,12 @@ pub enum Error {
     /// An earlier message of the subscription is settled in another, open transaction.
     #[error("a cumulative ack or nack would cover the acks of another transaction: end that one first")]
     CoversOtherTransaction,
+    /// There is no setting of that name, or the values do not suit it.
+    #[error("{name:?} is no setting, or its values do not suit it")]
+    InvalidSetting {
+        /// The name that was given.
+        name: Excerpt,
+    },
     /// The configuration allows no version.
     #[error("the configuration allows no version of STOMP")]
     NoVersions,
@@ -106,6 +112,7 @@ impl Error {
             Self::NackUnsupported => "nack-unsupported",
             Self::NackAfterAck => "nack-after-ack",
             Self::CoversOtherTransaction => "covers-other-transaction",
+            Self::InvalidSetting { .. } => "invalid-setting",
             Self::NoVersions => "no-versions",
             Self::NoConnectWaiting => "no-connect-waiting",
         }

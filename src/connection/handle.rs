@@ -1,6 +1,7 @@
 #[cfg(not(feature = "extra-platforms"))]
 use core::sync::atomic::{AtomicUsize, Ordering};
 
+use bytes::{Buf, BufMut};
 #[cfg(feature = "extra-platforms")]
 use portable_atomic::{AtomicUsize, Ordering};
 
@@ -51,14 +52,53 @@ pub struct TransactionId {
     pub(crate) key: Key,
 }
 
+macro_rules! plain_form {
+    ($($handle:ident),*) => {$(
+        impl $handle {
+            /// The length of the plain form.
+            pub const LEN: usize = 20;
+
+            /// A plain form for bindings, valid in this process only. Equal handles give equal bytes.
+            #[inline]
+            pub fn to_bytes(self) -> [u8; Self::LEN] {
+                let mut bytes = [0; _];
+                let mut room = &mut bytes[..];
+                self.owner.write(&mut room);
+                self.key.write(&mut room);
+                bytes
+            }
+
+            /// The handle that gave these bytes. Other bytes give `None`, or a handle that is refused.
+            #[inline]
+            pub fn from_bytes(bytes: [u8; Self::LEN]) -> Option<Self> {
+                let mut bytes = &bytes[..];
+                Some(Self { owner: Owner::read(&mut bytes)?, key: Key::read(&mut bytes) })
+            }
+        }
+    )*};
+}
+
+plain_form!(SubscriptionId, TransactionId);
+
 /// Tells one connection's handles from another's. It never reaches the wire.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Owner(usize);
 
 impl Owner {
     pub(super) fn unique() -> Self {
-        static CONNECTIONS: AtomicUsize = AtomicUsize::new(0);
+        static CONNECTIONS: AtomicUsize = AtomicUsize::new(1);
         Self(CONNECTIONS.fetch_add(1, Ordering::Relaxed))
+    }
+
+    #[inline]
+    pub(crate) fn write(self, room: &mut &mut [u8]) {
+        room.put_u64_le(self.0 as u64);
+    }
+
+    /// Zeroes are no handle.
+    #[inline]
+    pub(crate) fn read(bytes: &mut &[u8]) -> Option<Self> {
+        bytes.get_u64_le().try_into().ok().filter(|&number| number != 0).map(Self)
     }
 
     #[inline]

@@ -3,7 +3,7 @@ use core::fmt::Debug;
 use bytes::Bytes;
 
 use super::{Cause, CloseReason, Connection, Timer, Timestamp};
-use crate::wire::{DecodeError, Frame};
+use crate::wire::DecodeError;
 
 /// Which end a [`Connection`] is: [`Client`](crate::Client) or [`Server`](crate::Server).
 ///
@@ -31,8 +31,8 @@ pub trait Session: Sized {
         false
     }
 
-    /// Takes a frame. An event that is returned goes before any that is queued.
-    fn on_frame(connection: &mut Connection<Self>, frame: Frame) -> Option<<Self as Role>::Event>
+    /// Takes the frame that the decoder has measured. An event that is returned goes before any that is queued.
+    fn on_frame(connection: &mut Connection<Self>, len: usize) -> Option<<Self as Role>::Event>
     where
         Self: Role;
 

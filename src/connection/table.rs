@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 use core::ops;
 
+use bytes::{Buf, BufMut};
 use hashbrown::HashTable;
 
 const NONE: u32 = u32::MAX;
@@ -18,6 +19,17 @@ pub(crate) struct Key {
 
 impl Key {
     pub(crate) const NONE: Self = Self { serial: 0, slot: NONE };
+
+    #[inline]
+    pub(crate) fn write(self, room: &mut &mut [u8]) {
+        room.put_u64_le(self.serial);
+        room.put_u32_le(self.slot);
+    }
+
+    #[inline]
+    pub(crate) fn read(bytes: &mut &[u8]) -> Self {
+        Self { serial: bytes.get_u64_le(), slot: bytes.get_u32_le() }
+    }
 }
 
 /// Some of a table's values, oldest first. Each value is in exactly one chain.

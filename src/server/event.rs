@@ -70,7 +70,8 @@ pub enum Event {
         /// To confirm.
         receipt: Option<Receipt>,
     },
-    /// A client applies a transaction.
+    /// A client applies a transaction. The tags are the caller's from here on, also if it refuses the
+    /// commit: `Closed` does not name them again.
     Commit {
         /// The transaction, whose sends the caller now carries out.
         transaction: TransactionId,

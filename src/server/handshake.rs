@@ -9,7 +9,7 @@ impl Connection<Server> {
     pub fn server(config: Config) -> Self {
         let Config { shared, role: settings } = config;
         let mut link = Link::new(&shared);
-        link.decoder.parser().set_max_frame(settings.max_connect as usize);
+        link.decoder.parser().restrict(settings.max_connect, usize::MAX);
         link.timers.start(Timer::Handshake, shared.handshake_timeout);
         Self::new(link, Server::new(settings, shared.versions, shared.heart_beat))
     }
@@ -63,7 +63,7 @@ impl Connection<Server> {
         self.role.heart_beat = self.role.heart_beat.agree(frame.header("heart-beat"))?;
         self.role.state = State::Deciding;
         self.link.set_dialect(version);
-        self.link.decoder.parser().set_max_frame(usize::MAX);
+        self.link.decoder.parser().restrict(u32::MAX, usize::MAX);
         Ok(Event::Connect(Connect { frame, version }))
     }
 }

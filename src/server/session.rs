@@ -20,7 +20,7 @@ use crate::connection::{
     Cause, Claims, CloseReason, Connection, Error, HeartBeat, Role, Session, Timer, Timestamp, TransactionId, Versions,
     Violation,
 };
-use crate::wire::{Command, DecodeError, Frame, Version, Writer};
+use crate::wire::{Command, DecodeError, Version, Writer};
 
 /// The server [`Role`]. See [`Connection::server`].
 pub struct Server {
@@ -104,7 +104,8 @@ impl Connection<Server> {
 
     /// Pauses or resumes parsing, to slow a client whose messages there is no room for.
     ///
-    /// Heart-beats, output and time-outs go on, and the pause is not blamed on the client.
+    /// Heart-beats, output and time-outs go on, and the pause is not blamed on the client. A close
+    /// ends the pause, so that no frame that arrived whole is dropped.
     pub fn set_paused(&mut self, is_paused: bool) {
         self.role.is_held = is_paused;
     }
@@ -194,7 +195,8 @@ impl Session for Server {
     }
 
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn on_frame(connection: &mut Connection<Self>, frame: Frame) -> Option<Event> {
+    fn on_frame(connection: &mut Connection<Self>, len: usize) -> Option<Event> {
+        let frame = connection.link.decoder.take(len);
         connection.on_frame(frame)
     }
 

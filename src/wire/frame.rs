@@ -58,6 +58,12 @@ impl<'a> Frame<&'a [u8]> {
         &self.bytes[..self.bytes.len() + 1 - usize::from(self.layout.trailer_len)]
     }
 
+    #[cfg(feature = "alloc")]
+    #[inline]
+    pub(crate) fn head_has_nul(&self) -> bool {
+        self.layout.has(super::layout::HAS_NUL)
+    }
+
     /// An owned copy.
     #[cfg(feature = "alloc")]
     pub fn compact(&self) -> Frame {
@@ -106,11 +112,6 @@ impl Frame {
     /// A copy that holds only its own bytes.
     pub fn compact(&self) -> Self {
         self.as_borrowed().compact()
-    }
-
-    #[inline]
-    pub(crate) fn head_has_nul(&self) -> bool {
-        self.layout.has(super::layout::HAS_NUL)
     }
 
     /// For a handshake that turns out to be 1.0 only once it has been parsed.

@@ -7,9 +7,10 @@ use super::{Command, Text};
 #[derive(Clone, Copy, Debug)]
 #[repr(C, align(8))]
 pub(crate) struct Layout {
-    /// A hash of each of the first names, so that one comparison finds a header. 0 is no line.
-    tags: [u8; NOTED],
-    starts: [u16; NOTED],
+    /// A tag for the name in each of the first lines, so that one comparison finds a header.
+    tags: [u8; WIDTH],
+    /// Where those lines start, the blank one included. 0 is no line.
+    starts: [u16; WIDTH],
     pub(super) head_len: u32,
     pub(super) command: Command,
     pub(super) command_len: u8,
@@ -18,10 +19,10 @@ pub(crate) struct Layout {
     pub(crate) trailer_len: u8,
 }
 
-/// How many lines are noted. Later ones are found by reading on from the last of these.
-const NOTED: usize = WIDTH;
+/// The last line that is noted has no noted end. It and all later ones are found by reading on.
+const LAST_NOTED: usize = WIDTH - 1;
 
-/// Escapes are defined in this frame, and its head holds a backslash.
+/// Escapes are defined in this frame, and its head may hold one.
 pub(super) const ESCAPED: u8 = 1;
 /// A CR before LF belongs to the line end.
 pub(super) const CRLF: u8 = 2;
@@ -29,19 +30,18 @@ pub(super) const CRLF: u8 = 2;
 pub(super) const PADDED: u8 = 4;
 pub(super) const HAS_NUL: u8 = 8;
 pub(super) const NOT_ASCII: u8 = 16;
-/// The notes cannot be trusted: the head is too long for them, or was not read to its end.
-pub(super) const UNINDEXED: u8 = 32;
 
-/// A name's length and middle byte tell the usual headers apart.
+/// A name's length and the third byte of its line tell the usual headers apart.
 #[inline(always)]
-fn tag(name_len: usize, middle: u8) -> u8 {
-    middle.wrapping_add((name_len as u8).wrapping_mul(4)) | 0x80
+fn tag(start: &[u8], name_len: usize) -> u8 {
+    let third = if name_len > 1 { start.get(2).copied().unwrap_or(b':') } else { 0 };
+    third.wrapping_add((name_len as u8).wrapping_mul(4))
 }
 
 impl Layout {
     #[inline]
     pub(super) const fn new(command: Command, command_len: u8, flags: u8) -> Self {
-        Self { tags: [0; NOTED], starts: [0; NOTED], head_len: 0, command, command_len, flags, trailer_len: 1 }
+        Self { tags: [0; _], starts: [0; _], head_len: 0, command, command_len, flags, trailer_len: 1 }
     }
 
     #[inline]
@@ -49,12 +49,18 @@ impl Layout {
         self.flags & flag != 0
     }
 
-    /// Remembers the header line of that number.
+    /// Remembers the line of that number, which is at `position` and begins with `start`.
     #[inline(always)]
-    pub(super) fn note(&mut self, number: usize, line: usize, name_len: usize, middle: u8) {
-        if number < NOTED {
-            (self.tags[number], self.starts[number]) = (tag(name_len, middle), line as u16);
+    pub(super) fn note(&mut self, number: usize, position: usize, start: &[u8], name_len: usize) {
+        if number <= LAST_NOTED {
+            (self.tags[number], self.starts[number]) = (tag(start, name_len), position as u16);
         }
+    }
+
+    /// Sends every look-up down the slow path, for a head that is too long or not whole.
+    #[cold]
+    pub(super) fn forget_notes(&mut self) {
+        (self.tags, self.starts) = ([0; _], [self.command_len.into(); _]);
     }
 
     #[inline]
@@ -64,59 +70,41 @@ impl Layout {
 
     #[inline]
     pub(super) fn headers<'a>(&self, frame: &'a [u8]) -> Headers<'a> {
-        self.headers_from(frame, self.command_len.into())
+        self.headers_from(frame, 0)
     }
 
     #[inline]
     fn headers_from<'a>(&self, frame: &'a [u8], line: usize) -> Headers<'a> {
-        let rest = frame.get(line..self.head_len as usize).unwrap_or_default();
+        let rest = frame.get(line.max(self.command_len.into())..self.head_len as usize).unwrap_or_default();
         Headers { rest, flags: self.flags }
     }
 
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn header<'a>(&self, frame: &'a [u8], name: &str) -> Option<Text<'a>> {
-        let (value, flags) = (self.value_onward(frame, name)?, self.flags);
-        let line = &value[..lanes::find(value, b'\n')?];
-        Some(value_text(without_cr(line, flags), flags))
-    }
-
-    /// The frame's bytes from just after the colon of the first header called `name`.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub(super) fn value_onward<'a>(&self, frame: &'a [u8], name: &str) -> Option<&'a [u8]> {
         let name = name.as_bytes();
-        let mut line = usize::from(self.command_len);
-        if !self.has(UNINDEXED) && is_spelled_as_is(name) {
-            let candidates = lanes::bits(lanes::equal(&self.tags, tag(name.len(), name[name.len() / 2])));
-            if candidates == 0 && self.tags[NOTED - 1] == 0 {
+        let mut line = 0;
+        if is_spelled_as_is(name) {
+            let candidates = lanes::bits(lanes::equal(&self.tags, tag(name, name.len())));
+            let number = (candidates | 1 << LAST_NOTED).trailing_zeros() as usize;
+            line = self.starts[number].into();
+            if let Some(&next_line) = self.starts.get(number + 1)
+                && let Some(text) = frame.get(line..usize::from(next_line))
+                && let Some([b':', value @ .., _]) = text.strip_prefix(name)
+            {
+                return Some(value_text(without_cr(value, self.flags), self.flags));
+            }
+            if line == 0 {
                 return None;
             }
-            line = self.starts[(candidates | 1 << (NOTED - 1)).trailing_zeros() as usize].into();
-            if let Some([b':', value @ ..]) = frame.get(line..)?.strip_prefix(name) {
-                return Some(value);
-            }
         }
-        self.search(frame, line, name)
-    }
-
-    #[inline(never)]
-    fn search<'a>(&self, frame: &'a [u8], line: usize, wanted: &[u8]) -> Option<&'a [u8]> {
-        let mut headers = self.headers_from(frame, line);
-        loop {
-            let line = self.head_len as usize - headers.rest.len();
-            let (name, _) = headers.next()?;
-            if name.is(wanted) {
-                let after_name = frame.get(line + name.as_wire().len()..)?;
-                return Some(after_name.strip_prefix(b":").unwrap_or(after_name));
-            }
-        }
+        self.headers_from(frame, line).search(name)
     }
 }
 
 /// Whether the name looks the same on the wire in every version. Free for a literal.
 #[cfg_attr(not(target_os = "none"), inline(always))]
 fn is_spelled_as_is(name: &[u8]) -> bool {
-    let is_plain = |byte: &u8| !matches!(byte, b':' | b'\\' | b'\n' | b'\r');
-    (1..=4 * WIDTH).contains(&name.len()) && name.iter().fold(true, |all, byte| all & is_plain(byte))
+    name.iter().fold(true, |all, byte| all & !matches!(byte, b':' | b'\\' | b'\n' | b'\r'))
 }
 
 #[inline(always)]
@@ -128,24 +116,26 @@ pub(super) fn without_cr(line: &[u8], flags: u8) -> &[u8] {
 }
 
 #[inline(always)]
-pub(super) fn without_padding(mut value: &[u8], flags: u8) -> &[u8] {
-    if flags & PADDED != 0 {
-        while let [b' ', rest @ ..] = value {
-            value = rest;
-        }
+fn value_text(mut value: &[u8], flags: u8) -> Text<'_> {
+    while flags & PADDED != 0
+        && let [b' ', rest @ ..] = value
+    {
+        value = rest;
     }
-    value
-}
-
-#[inline(always)]
-fn value_text(value: &[u8], flags: u8) -> Text<'_> {
-    Text::from_wire(without_padding(value, flags), flags & ESCAPED != 0)
+    Text::from_wire(value, flags & ESCAPED != 0)
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct Headers<'a> {
     rest: &'a [u8],
     flags: u8,
+}
+
+impl<'a> Headers<'a> {
+    #[inline(never)]
+    fn search(mut self, wanted: &[u8]) -> Option<Text<'a>> {
+        self.find(|(name, _)| name.is(wanted)).map(|(_, value)| value)
+    }
 }
 
 impl<'a> Iterator for Headers<'a> {

@@ -1,4 +1,4 @@
-use super::layout::{self, Layout};
+use super::layout::Layout;
 use super::scan::Scan;
 use super::{Command, DecodeError, Excerpt, Frame, Limits, Version};
 
@@ -38,10 +38,12 @@ pub fn parse(input: &[u8], version: Version, limits: Limits) -> Result<Parsed<'_
 pub struct Parser {
     version: Version,
     limits: Limits,
-    /// Head and body together.
-    max_frame: usize,
+    /// Head and body together, unless it is `u32::MAX`. That much always bounds the head.
+    max_frame: u32,
     /// A MESSAGE with a longer body than this comes as its head and then pieces.
     max_whole_body: usize,
+    /// A body up to this length is within every limit.
+    safe_body: usize,
     leading_eols: usize,
     stage: Stage,
     scan: Scan,
@@ -80,7 +82,8 @@ impl Parser {
         Self {
             version,
             limits,
-            max_frame: usize::MAX,
+            max_frame: u32::MAX,
+            safe_body: limits.max_body,
             max_whole_body: usize::MAX,
             leading_eols: 0,
             stage: Stage::Command,
@@ -137,56 +140,78 @@ impl Parser {
             self.scan = Scan::new(command, len, self.version);
             self.stage = Stage::Head;
         }
-        if let Stage::Head = self.stage {
-            let limit = self.limits.max_head.min(self.max_frame).min(u32::MAX as usize);
-            let head = &frame[..frame.len().min(limit)];
-            if head.len() < self.scan.position || !self.scan.resume(head)? {
-                return if head.len() == limit { Err(DecodeError::HeadTooLarge { limit }) } else { Ok(None) };
-            }
-            self.stage = match content_length(&self.scan.layout, frame)? {
-                Some(len) => Stage::CountedBody { len },
-                None => Stage::OpenBody { searched: 0 },
-            };
+        match self.stage {
+            Stage::Command | Stage::Head => self.measure_head(frame),
+            Stage::CountedBody { len } => self.measure_counted(frame, len),
+            Stage::OpenBody { searched } => self.measure_open(frame, searched),
+            Stage::Pieces { .. } => Ok(None),
         }
-        self.measure_body(frame)
     }
 
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn measure_body(&mut self, frame: &[u8]) -> Result<Option<usize>, DecodeError> {
-        let head_len = self.scan.layout.head_len as usize;
-        let body = frame.get(head_len..).unwrap_or_default();
-        let mut limit = self.limits.max_body.min(self.max_frame - head_len);
-        if self.scan.layout.command == Command::Message {
-            limit = limit.min(self.max_whole_body);
+    fn measure_head(&mut self, frame: &[u8]) -> Result<Option<usize>, DecodeError> {
+        let limit = self.limits.max_head.min(self.max_frame as usize);
+        let head = &frame[..frame.len().min(limit)];
+        if !self.scan.resume(head)? {
+            return if head.len() == limit { Err(DecodeError::HeadTooLarge { limit }) } else { Ok(None) };
         }
-        let len = match self.stage {
-            Stage::CountedBody { len } if len > limit as u64 => return self.too_large(Some(len), limit),
-            Stage::CountedBody { len } => match body.get(len as usize) {
-                None => return Ok(None),
-                Some(0) => len as usize,
-                Some(_) => return Err(DecodeError::MissingTerminator { content_length: len }),
-            },
-            Stage::OpenBody { searched } => {
-                let end = body.len().min(limit.saturating_add(1));
-                match find_nul(body.get(searched..end).unwrap_or_default()) {
-                    Some(found) => searched + found,
-                    None if end > limit => return self.too_large(None, limit),
-                    None => {
-                        self.stage = Stage::OpenBody { searched: end };
-                        return Ok(None);
-                    }
-                }
+        match content_length(&self.scan.layout, frame)? {
+            Some(len) => self.measure_counted(frame, len),
+            None => self.measure_open(frame, 0),
+        }
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn measure_counted(&mut self, frame: &[u8], len: u64) -> Result<Option<usize>, DecodeError> {
+        if len > self.safe_body as u64 && len > self.max_body() as u64 {
+            return self.too_large(Some(len));
+        }
+        let end = (len as usize).saturating_add(self.scan.layout.head_len as usize);
+        match frame.get(end) {
+            Some(0) => self.end_at(end),
+            Some(_) => Err(DecodeError::MissingTerminator { content_length: len }),
+            None => {
+                self.stage = Stage::CountedBody { len };
+                Ok(None)
             }
-            _ => return Ok(None),
-        };
+        }
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn measure_open(&mut self, frame: &[u8], searched: usize) -> Result<Option<usize>, DecodeError> {
+        let head_len = self.scan.layout.head_len as usize;
+        let unsearched = frame.get(head_len + searched..).unwrap_or_default();
+        let nul = find_nul(unsearched);
+        let len = searched + nul.unwrap_or(unsearched.len());
+        if len > self.safe_body && len > self.max_body() {
+            return self.too_large(None);
+        }
+        if nul.is_some() {
+            return self.end_at(head_len + len);
+        }
+        self.stage = Stage::OpenBody { searched: len };
+        Ok(None)
+    }
+
+    #[inline]
+    fn end_at(&mut self, nul: usize) -> Result<Option<usize>, DecodeError> {
         self.stage = Stage::Command;
-        Ok(Some(head_len + len + 1))
+        Ok(Some(nul + 1))
+    }
+
+    /// The limit for the body of the frame whose head has been read.
+    #[cold]
+    fn max_body(&self) -> usize {
+        let Layout { command, head_len, .. } = self.scan.layout;
+        let in_frame = if self.max_frame == u32::MAX { usize::MAX } else { (self.max_frame - head_len) as usize };
+        let whole = if command == Command::Message { self.max_whole_body } else { usize::MAX };
+        self.limits.max_body.min(in_frame).min(whole)
     }
 
     #[cold]
-    fn too_large(&mut self, declared: Option<u64>, limit: usize) -> Result<Option<usize>, DecodeError> {
+    fn too_large(&mut self, declared: Option<u64>) -> Result<Option<usize>, DecodeError> {
         if self.scan.layout.command != Command::Message || self.max_whole_body == usize::MAX {
-            return Err(DecodeError::BodyTooLarge { limit });
+            return Err(DecodeError::BodyTooLarge { limit: self.max_body() });
         }
         self.stage = Stage::Pieces { declared, seen: 0 };
         Ok(Some(self.scan.layout.head_len as usize))
@@ -207,12 +232,10 @@ impl Parser {
 /// What only a connection needs.
 #[cfg(feature = "alloc")]
 impl Parser {
-    pub(crate) fn set_max_frame(&mut self, bytes: usize) {
-        self.max_frame = bytes;
-    }
-
-    pub(crate) fn set_max_whole_body(&mut self, bytes: usize) {
-        self.max_whole_body = bytes;
+    /// Sets the limits that [`Limits`] does not have. The largest value switches either off.
+    pub(crate) fn restrict(&mut self, max_frame: u32, max_whole_body: usize) {
+        (self.max_frame, self.max_whole_body) = (max_frame, max_whole_body);
+        self.safe_body = if max_frame == u32::MAX { self.limits.max_body.min(max_whole_body) } else { 0 };
     }
 
     pub(crate) fn restart(&mut self) {
@@ -256,7 +279,7 @@ impl Parser {
         let head = &before[..=memchr::memrchr(b'\n', before)?];
         let mut layout = self.layout();
         layout.head_len = head.len() as u32;
-        layout.flags |= layout::UNINDEXED;
+        layout.forget_notes();
         Some(Frame::new(head, layout))
     }
 }
@@ -291,13 +314,12 @@ fn unknown_command(start: &[u8]) -> DecodeError {
 
 #[cfg_attr(not(target_os = "none"), inline(always))]
 fn content_length(layout: &Layout, frame: &[u8]) -> Result<Option<u64>, DecodeError> {
-    let Some(value) = layout.value_onward(frame, "content-length") else {
+    let Some(value) = layout.header(frame, "content-length") else {
         return Ok(None);
     };
-    match leading_number(layout::without_padding(value, layout.flags)) {
-        Some((len, [b'\n', ..])) => Ok(Some(len)),
-        Some((len, [b'\r', b'\n', ..])) if layout.has(layout::CRLF) => Ok(Some(len)),
-        _ => Err(invalid_content_length(layout, frame)),
+    match leading_number(value.as_wire()) {
+        Some((len, [])) => Ok(Some(len)),
+        _ => Err(DecodeError::InvalidContentLength { found: Excerpt::of(value.as_wire()) }),
     }
 }
 
@@ -310,10 +332,4 @@ pub(crate) fn leading_number(text: &[u8]) -> Option<(u64, &[u8])> {
         rest = after;
     }
     (rest.len() < text.len()).then_some((number, rest))
-}
-
-#[cold]
-fn invalid_content_length(layout: &Layout, frame: &[u8]) -> DecodeError {
-    let value = layout.header(frame, "content-length").unwrap_or_default();
-    DecodeError::InvalidContentLength { found: Excerpt::of(value.as_wire()) }
 }

@@ -4,7 +4,7 @@
 //! blocks or reads begin.
 
 use super::lanes::{self, Mask, WIDTH};
-use super::layout::{self, ESCAPED, HAS_NUL, Layout, NOT_ASCII, UNINDEXED};
+use super::layout::{self, ESCAPED, HAS_NUL, Layout, NOT_ASCII};
 use super::{Command, DecodeError, HeaderFault, Version, text};
 
 const BLOCK: usize = 64;
@@ -50,14 +50,16 @@ impl Scan {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn resume(&mut self, frame: &[u8]) -> Result<bool, DecodeError> {
         let (mut position, mut line, mut count) = (self.position, self.line, self.count);
-        let (mut backslashes, mut padded) = (Mask::default(), None);
+        let mut padded = None;
         let is_complete = 'blocks: loop {
             let Some(rest) = frame.get(position..).filter(|rest| !rest.is_empty()) else {
-                self.position = frame.len();
+                self.position = frame.len().max(self.position);
                 break false;
             };
             let block = rest.first_chunk().unwrap_or_else(|| padded.insert(pad(rest)));
-            let (mut line_ends, rare) = classify(block, &mut backslashes);
+            let (mut line_ends, has_rare) = screen(block);
+            // A head that has had an escape will have more, and a branch that stays put is cheaper.
+            let rare = if has_rare | self.layout.has(ESCAPED) { self.mark_rare(block) } else { 0 };
             while line_ends != 0 {
                 let end = position + line_ends.trailing_zeros() as usize;
                 if let Some(stop) = self.read_line(frame, count, line, end) {
@@ -78,10 +80,9 @@ impl Scan {
             }
             position += BLOCK;
         };
-        if lanes::bits(backslashes) != 0 && self.is_escaped() {
-            self.layout.flags |= ESCAPED;
-        }
+
         if is_complete {
+            self.layout.note(count, line, &[], 0);
             self.finish(&frame[..=self.position])?;
         }
         (self.line, self.count) = (line, count);
@@ -97,8 +98,8 @@ impl Scan {
             frame.get(line..line + WIDTH).and_then(<[u8]>::first_chunk).filter(|_| !cfg!(target_os = "none"))
         {
             let name_len = lanes::bits(lanes::equal(start, b':')).trailing_zeros() as usize;
-            if (1..WIDTH).contains(&name_len) && line + name_len < end {
-                self.layout.note(number, line, name_len, start[name_len / 2]);
+            if (2..WIDTH).contains(&name_len) && name_len < end - line {
+                self.layout.note(number, line, start, name_len);
                 return None;
             }
         }
@@ -106,7 +107,6 @@ impl Scan {
     }
 
     #[inline(never)]
-    #[cold]
     fn read_unusual_line(&mut self, text: &[u8], number: usize, line: usize) -> Option<Stop> {
         let text = layout::without_cr(text, self.layout.flags);
         let command = self.layout.command;
@@ -119,8 +119,23 @@ impl Scan {
             Some(0) if !is_foreign => return Some(Stop::Fault(HeaderFault::EmptyName)),
             Some(colon) => colon,
         };
-        self.layout.note(number, line, name_len, text[name_len / 2]);
+        self.layout.note(number, line, text, name_len);
         None
+    }
+
+    /// Marks NUL, what is not ASCII, and each backslash but that of `\c`, which ActiveMQ has in
+    /// every id.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn mark_rare(&mut self, window: &Window) -> u64 {
+        let (mut backslashes, mut rare) = (Mask::default(), 0);
+        for (bytes, following) in window.as_chunks().0.iter().zip(window[1..].as_chunks().0).rev() {
+            let backslash = lanes::equal(bytes, b'\\');
+            backslashes |= backslash;
+            rare = rare << WIDTH
+                | u64::from(lanes::bits(backslash & !lanes::equal(following, b'c') | lanes::below(bytes, 1)));
+        }
+        self.layout.flags |= u8::from((lanes::bits(backslashes) != 0) & self.is_escaped()) * ESCAPED;
+        rare
     }
 
     /// Checks the bytes marked in `rare`. Returns false if the input ends inside an escape.
@@ -171,7 +186,7 @@ impl Scan {
     fn finish(&mut self, head: &[u8]) -> Result<(), DecodeError> {
         self.layout.head_len = head.len() as u32;
         if head.len() > u16::MAX.into() {
-            self.layout.flags |= UNINDEXED;
+            self.layout.forget_notes();
         }
         if self.layout.has(NOT_ASCII) && !self.layout.command.has_foreign_headers() {
             str::from_utf8(head).map_err(|error| DecodeError::HeadNotUtf8 { offset: error.valid_up_to() })?;
@@ -186,19 +201,16 @@ enum Stop {
     Fault(HeaderFault),
 }
 
-/// Marks a block's line ends and its rare bytes: NUL, what is not ASCII, and each backslash but
-/// that of `\c`, which ActiveMQ has in every id. Adds every backslash to `backslashes`.
+/// Marks a block's line ends, and says whether it holds a backslash, a NUL or a byte that is not
+/// ASCII.
 #[cfg_attr(not(target_os = "none"), inline(always))]
-fn classify(window: &Window, backslashes: &mut Mask) -> (u64, u64) {
-    let (mut line_ends, mut rare) = (0, 0);
-    for (bytes, following) in window.as_chunks().0.iter().zip(window[1..].as_chunks().0).rev() {
-        let backslash = lanes::equal(bytes, b'\\');
-        *backslashes |= backslash;
+fn screen(window: &Window) -> (u64, bool) {
+    let (mut line_ends, mut rare) = (0, Mask::default());
+    for bytes in window.as_chunks().0.iter().rev() {
         line_ends = line_ends << WIDTH | u64::from(lanes::bits(lanes::equal(bytes, b'\n')));
-        rare =
-            rare << WIDTH | u64::from(lanes::bits(backslash & !lanes::equal(following, b'c') | lanes::below(bytes, 1)));
+        rare |= lanes::equal(bytes, b'\\') | lanes::below(bytes, 1);
     }
-    (line_ends, rare)
+    (line_ends, lanes::bits(rare) != 0)
 }
 
 /// Fills the last block up with a byte that means nothing.

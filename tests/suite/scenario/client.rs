@@ -3,7 +3,7 @@ use stomp_proto::client::{Config, Event, Message};
 use stomp_proto::{AckMode, Client, Connection, Error, Options, SubscriptionId, TransactionId};
 
 use super::replay::Player;
-use super::settings::{bytes, fields, millis, nth, number, pairs, shared_option, shared_setting, text};
+use super::settings::{bytes, fields, nth, shared_option, text};
 use super::transcript::{show_bytes, show_frame};
 
 #[derive(Default)]
@@ -15,22 +15,12 @@ pub struct ClientPlayer {
     chunks: Vec<u8>,
 }
 
-fn setting(config: Config, (key, value): (&str, &Value)) -> Config {
-    match key {
-        "credentials" => config.credentials(text(&value[0]), text(&value[1])),
-        "host" if value.is_null() => config.without_host(),
-        "host" => config.host(text(value)),
-        "headers" => pairs(value).fold(config, |config, (name, value)| config.header(name, value)),
-        "double_backslashes" => config.double_backslashes(value == true),
-        "receipt_timeout" => config.receipt_timeout(millis(value)),
-        "error_window" => config.error_window(millis(value)),
-        "bodies_in_pieces_above" => config.bodies_in_pieces_above(number(value)),
-        "remembered" => config.remembered(number(value)),
-        "reconnect_delay" => config.reconnect_delay(millis(&value[0]), millis(&value[1])),
-        "stable_after" => config.stable_after(millis(value)),
-        "max_reconnects" => config.max_reconnects(number(value)),
-        "seed" => config.seed(number(value)),
-        _ => shared_setting(config, key, value),
+fn plain_values(value: &Value) -> Vec<String> {
+    match value {
+        Value::Null => Vec::new(),
+        Value::Array(items) => items.iter().flat_map(plain_values).collect(),
+        Value::String(text) => vec![text.clone()],
+        other => vec![other.to_string()],
     }
 }
 
@@ -59,7 +49,11 @@ impl Player for ClientPlayer {
     type Role = Client;
 
     fn connect(&mut self, config: &Value) -> Result<Connection<Client>, Error> {
-        Connection::client(fields(config).fold(Config::new(), setting))
+        let mut settings = Config::new();
+        for (name, value) in fields(config) {
+            settings.set(name, &plain_values(value).iter().map(String::as_str).collect::<Vec<_>>())?;
+        }
+        Connection::client(settings)
     }
 
     fn call(&mut self, connection: &mut Connection<Client>, step: &Value) -> Result<String, Error> {

@@ -1,9 +1,9 @@
 use serde_json::Value;
 use stomp_proto::server::{Config, Event, Message, Receipt};
-use stomp_proto::{Connection, Error, Options, Server, SubscriptionId, TransactionId};
+use stomp_proto::{Connection, Error, Limits, Options, Server, SubscriptionId, TransactionId, Version};
 
 use super::replay::Player;
-use super::settings::{bytes, fields, millis, nth, number, shared_option, shared_setting, text};
+use super::settings::{bytes, fields, millis, nth, number, shared_option, text};
 use super::transcript::{show_frame, show_text};
 
 #[derive(Default)]
@@ -25,7 +25,16 @@ fn setting(config: Config, (key, value): (&str, &Value)) -> Config {
         "max_unconfirmed" => config.max_unconfirmed(number(value)),
         "max_unsettled" => config.max_unsettled(number(value)),
         "stall_timeout" => config.stall_timeout(millis(value)),
-        _ => shared_setting(config, key, value),
+        "limits" => config.limits(Limits { max_head: number(&value[0]), max_body: number(&value[1]) }),
+        "versions" => {
+            let names = value.as_array().unwrap().iter();
+            config.versions(&names.map(|name| Version::from_name(text(name)).unwrap()).collect::<Vec<_>>())
+        }
+        "heart_beat" => config.heart_beat(millis(&value[0]), millis(&value[1])),
+        "read_mark" => config.read_mark(number(value)),
+        "output_mark" => config.output_mark(number(value)),
+        "one_frame_per_buffer" => config.one_frame_per_buffer(value == true),
+        _ => panic!("unknown setting {key}"),
     }
 }
 

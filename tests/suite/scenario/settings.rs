@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use stomp_proto::{Config, Limits, Options, Role, Version};
+use stomp_proto::Options;
 
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("{value} is not a string"))
@@ -31,30 +31,8 @@ pub fn fields(object: &Value) -> impl Iterator<Item = (&str, &Value)> {
     object.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value))
 }
 
-pub fn pairs(list: &Value) -> impl Iterator<Item = (&str, &str)> {
+fn pairs(list: &Value) -> impl Iterator<Item = (&str, &str)> {
     list.as_array().unwrap().chunks(2).map(|pair| (text(&pair[0]), text(&pair[1])))
-}
-
-pub fn shared_setting<R: Role>(config: Config<R>, key: &str, value: &Value) -> Config<R> {
-    match key {
-        "limits" => config.limits(Limits { max_head: number(&value[0]), max_body: number(&value[1]) }),
-        "versions" => {
-            let names = value.as_array().unwrap().iter();
-            config.versions(&names.map(|name| Version::from_name(text(name)).unwrap()).collect::<Vec<_>>())
-        }
-        "heart_beat" => config.heart_beat(millis(&value[0]), millis(&value[1])),
-        "missed_beats" => config.missed_beats(number(value)),
-        "handshake_timeout" => config.handshake_timeout(millis(value)),
-        "close_timeout" => config.close_timeout(millis(value)),
-        "tick_within" => config.tick_within(millis(value)),
-        "overdue_after" => config.overdue_after(millis(value)),
-        "idle_after" => config.idle_after(millis(value)),
-        "read_mark" => config.read_mark(number(value)),
-        "output_mark" => config.output_mark(number(value)),
-        "max_joined" => config.max_joined(number(value)),
-        "one_frame_per_buffer" => config.one_frame_per_buffer(value == true),
-        _ => panic!("unknown setting {key}"),
-    }
 }
 
 pub fn shared_option<'a>(options: Options<'a>, key: &str, value: &'a Value) -> Options<'a> {
