@@ -7,7 +7,8 @@ use anyhow::Result;
 use stomp_tokio::{Producer, cli};
 use tokio::sync::mpsc;
 
-const WINDOW: usize = 256;
+/// Small enough to stay clear of RabbitMQ's flow control, on which Web STOMP in 3.10 drops the connection.
+const WINDOW: usize = 128;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {

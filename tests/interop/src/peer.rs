@@ -1,0 +1,87 @@
+//! Where `brokers` puts each peer.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::{env, process};
+
+use anyhow::{Context, Result};
+use stomp_proto::client::Config;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Broker {
+    RabbitMq,
+    ActiveMq,
+    Artemis,
+    Vertx,
+    Spring,
+}
+
+/// A broker, reached over one transport.
+#[derive(Clone, Copy)]
+pub struct Peer {
+    pub name: &'static str,
+    pub broker: Broker,
+    pub scheme: &'static str,
+    offset: u16,
+}
+
+const PEERS: [Peer; 7] = [
+    Peer { name: "rabbitmq", broker: Broker::RabbitMq, scheme: "tcp", offset: 13 },
+    Peer { name: "rabbitmq-tls", broker: Broker::RabbitMq, scheme: "tls", offset: 14 },
+    Peer { name: "rabbitmq-ws", broker: Broker::RabbitMq, scheme: "ws", offset: 74 },
+    Peer { name: "activemq", broker: Broker::ActiveMq, scheme: "tcp", offset: 33 },
+    Peer { name: "artemis", broker: Broker::Artemis, scheme: "tcp", offset: 43 },
+    Peer { name: "vertx", broker: Broker::Vertx, scheme: "tcp", offset: 53 },
+    Peer { name: "spring", broker: Broker::Spring, scheme: "ws", offset: 63 },
+];
+
+impl Peer {
+    pub fn named(name: &str) -> Result<Self> {
+        PEERS.into_iter().find(|peer| peer.name == name).with_context(|| format!("no such peer: {name}"))
+    }
+
+    pub fn port(self) -> u16 {
+        port(self.offset)
+    }
+
+    pub fn url(self) -> String {
+        self.url_at(self.port())
+    }
+
+    pub fn url_at(self, port: u16) -> String {
+        // The certificate is for this name.
+        let host = if self.scheme == "tls" { "localhost" } else { "127.0.0.1" };
+        format!("{}://{host}:{port}/ws", self.scheme)
+    }
+
+    /// Whether a queue keeps messages while it has no subscriber.
+    pub fn stores(self) -> bool {
+        !matches!(self.broker, Broker::Vertx | Broker::Spring)
+    }
+
+    /// Whether it sends receipts for more than DISCONNECT.
+    pub fn confirms(self) -> bool {
+        self.broker != Broker::Spring
+    }
+}
+
+pub fn port(offset: u16) -> u16 {
+    setting("BROKER_PORT_BASE").parse::<u16>().expect("BROKER_PORT_BASE is a port") + offset
+}
+
+pub fn setting(name: &str) -> String {
+    env::var(name).unwrap_or_else(|_| panic!("{name} is not set: start these tests with tests/interop/run"))
+}
+
+/// The library's defaults, and the login.
+pub fn guest() -> Config {
+    Config::new().credentials("guest", "guest")
+}
+
+pub fn new_queue() -> String {
+    format!("/queue/{}", new_name())
+}
+
+pub fn new_name() -> String {
+    static COUNT: AtomicU32 = AtomicU32::new(0);
+    format!("interop{}n{}", process::id(), COUNT.fetch_add(1, Ordering::Relaxed))
+}
