@@ -8,7 +8,7 @@ use super::receipts::Purpose;
 use super::session::State;
 use super::{AckToken, Client};
 use crate::connection::{AckMode, Claims, Connection, Error, Key, Ledger, Options, Span, Verdict};
-use crate::wire::{Frame, Version};
+use crate::wire::{self, Frame, Version};
 
 /// What came of an ack or a nack. Races with the broker are not errors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,7 +74,7 @@ impl Acks {
             Some(id) => (id.as_wire(), BY_ACK_HEADER),
             None => (message.header("message-id")?.as_wire(), 0),
         };
-        if message.head_has_nul() && id.contains(&0) {
+        if wire::find(id, 0).is_some() {
             return None;
         }
         self.last_serial += 1;

@@ -69,14 +69,18 @@ pub(super) struct Request<'a, 'o> {
 impl Request<'_, '_> {
     /// Queues the frame. The connection's headers come first, since the first of a name wins.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub(super) fn write(&self, link: &mut Link, own_headers: &dyn Fn(&mut Writer<'_>)) -> Result<(), EncodeError> {
+    pub(super) fn write(
+        &self,
+        link: &mut Link,
+        own_headers: &(impl Fn(&mut Writer<'_>) + ?Sized),
+    ) -> Result<(), EncodeError> {
         link.write(self.command, self.body, &|writer| {
             own_headers(writer);
             if let Some(transaction) = self.transaction {
-                writer.generated("transaction", b't', transaction.serial);
+                writer.put_number("transaction:t", transaction.serial, "\n");
             }
             if let Some(serial) = self.receipt {
-                writer.generated("receipt", b'r', serial);
+                writer.put_number("receipt:r", serial, "\n");
             }
             self.options.write(writer);
         })

@@ -76,7 +76,7 @@ impl Connection<Client> {
         if self.role.state == State::Draining && self.role.receipts.is_empty() && self.link.is_live() {
             let receipt = self.role.receipts.skip_serial();
             self.link.write_own(Command::Disconnect, Payload::default(), &|writer| {
-                writer.generated("receipt", b'r', receipt)
+                writer.put_number("receipt:r", receipt, "\n")
             });
             self.link.stop_beating();
             self.link.timers.start(Timer::Closing, self.link.close_timeout);

@@ -1,9 +1,9 @@
-use alloc::{string::String, vec::Vec};
+use alloc::{string::String, vec, vec::Vec};
 
 use super::receipts::Purpose;
 use super::{Client, EndReason, Event, fingerprint, hash};
 use crate::connection::{AckMode, Chain, Connection, Error, Index, Key, Options, SubscriptionId, Table};
-use crate::wire::{Command, EncodeError, Text, Writer};
+use crate::wire::{self, Command, EncodeError, Text, Writer};
 
 #[derive(Default)]
 pub(super) struct Subscriptions {
@@ -133,8 +133,9 @@ impl Connection<Client> {
         let mut serial = self.role.subscriptions.last_serial;
         loop {
             serial += 1;
-            let mut id = String::from("s");
-            id.push_str(itoa::Buffer::new().format(serial));
+            let mut id = vec![b's'; 1 + wire::decimal_len(serial)];
+            wire::write_decimal(serial, &mut id[1..]);
+            let id: String = id.into_iter().map(char::from).collect();
             if self.role.subscriptions.find_id(&id).is_none() {
                 return self.add_subscription(serial, id, destination, mode, options);
             }

@@ -40,7 +40,7 @@ impl Connection<Client> {
         self.check_open()?;
         let serial = self.role.transactions.last_serial + 1;
         let request = self.request(Command::Begin, options)?;
-        request.write(&mut self.link, &|writer| writer.generated("transaction", b't', serial))?;
+        request.write(&mut self.link, &|writer| writer.put_number("transaction:t", serial, "\n"))?;
         self.await_receipt(&request, Purpose::Plain);
         let transactions = &mut self.role.transactions;
         transactions.last_serial = serial;
@@ -75,7 +75,7 @@ impl Connection<Client> {
         if command == Command::Commit && !self.role.transactions.table[key.slot].receipts.is_empty() {
             request.receipt = Some(self.role.receipts.next_serial());
         }
-        request.write(&mut self.link, &|writer| writer.generated("transaction", b't', key.serial))?;
+        request.write(&mut self.link, &|writer| writer.put_number("transaction:t", key.serial, "\n"))?;
         let role = &mut self.role;
         let Transaction { claims, receipts } = role.transactions.table.remove(&mut role.transactions.open, key.slot);
         if command == Command::Commit {

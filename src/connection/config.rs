@@ -164,9 +164,9 @@ impl Versions {
 
     /// Writes them as one header.
     pub(crate) fn write(self, name: &str, writer: &mut crate::wire::Writer<'_>) {
-        writer.put_name(name);
+        writer.put(name.as_bytes());
         for (number, version) in self.iter().enumerate() {
-            writer.put(if number == 0 { b"" } else { b"," });
+            writer.put(if number == 0 { b":" } else { b"," });
             writer.put(version.as_str().as_bytes());
         }
         writer.put(b"\n");

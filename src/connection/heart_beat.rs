@@ -27,11 +27,8 @@ impl HeartBeat {
     }
 
     pub(crate) fn write(self, writer: &mut Writer<'_>) {
-        writer.put_name("heart-beat");
-        writer.put_number(self.send.0.into());
-        writer.put(b",");
-        writer.put_number(self.receive.0.into());
-        writer.put(b"\n");
+        writer.put_number("heart-beat:", self.send.0.into(), "");
+        writer.put_number(",", self.receive.0.into(), "\n");
     }
 }
 

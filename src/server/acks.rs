@@ -51,11 +51,8 @@ impl ByMessageId {
 /// digits, since several clients do not unescape.
 #[inline]
 pub(super) fn write_ack_header(writer: &mut Writer<'_>, key: Key) {
-    writer.put(b"ack:a");
-    writer.put_number(key.serial);
-    writer.put(b"x");
-    writer.put_number(key.slot.into());
-    writer.put(b"\n");
+    writer.put_number("ack:a", key.serial, "");
+    writer.put_number("x", key.slot.into(), "\n");
 }
 
 #[inline]

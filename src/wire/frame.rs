@@ -58,12 +58,6 @@ impl<'a> Frame<&'a [u8]> {
         &self.bytes[..self.bytes.len() + 1 - usize::from(self.layout.trailer_len)]
     }
 
-    #[cfg(feature = "alloc")]
-    #[inline]
-    pub(crate) fn head_has_nul(&self) -> bool {
-        self.layout.has(super::layout::HAS_NUL)
-    }
-
     /// An owned copy.
     #[cfg(feature = "alloc")]
     pub fn compact(&self) -> Frame {

@@ -53,7 +53,7 @@ mod bytewise {
 
 /// The first `wanted` in `bytes`, for matches so near that a call to memchr would cost more.
 #[cfg_attr(not(target_os = "none"), inline(always))]
-pub(super) fn find(bytes: &[u8], wanted: u8) -> Option<usize> {
+pub(crate) fn find(bytes: &[u8], wanted: u8) -> Option<usize> {
     let Some(last) = bytes.last_chunk().filter(|_| !cfg!(target_os = "none")) else {
         return bytes.iter().position(|&byte| byte == wanted);
     };

@@ -28,8 +28,8 @@ pub(super) const ESCAPED: u8 = 1;
 pub(super) const CRLF: u8 = 2;
 /// Spaces before a value are padding, as in 1.0.
 pub(super) const PADDED: u8 = 4;
-pub(super) const HAS_NUL: u8 = 8;
-pub(super) const NOT_ASCII: u8 = 16;
+
+pub(super) const NOT_ASCII: u8 = 8;
 
 /// A name's length and the third byte of its line tell the usual headers apart.
 #[inline(always)]

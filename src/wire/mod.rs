@@ -21,6 +21,7 @@ mod frame;
 mod lanes;
 mod layout;
 mod limits;
+mod number;
 mod parser;
 mod redact;
 mod scan;
@@ -38,4 +39,8 @@ pub use version::Version;
 pub use writer::Writer;
 
 #[cfg(feature = "alloc")]
-pub(crate) use parser::{Piece, leading_number};
+pub(crate) use {
+    lanes::find,
+    number::{decimal_len, leading_number, write_decimal},
+    parser::Piece,
+};

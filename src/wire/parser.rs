@@ -1,4 +1,5 @@
-use super::layout::Layout;
+use super::layout::{ESCAPED, Layout};
+use super::number::leading_number;
 use super::scan::Scan;
 use super::{Command, DecodeError, Excerpt, Frame, Limits, Version};
 
@@ -87,7 +88,7 @@ impl Parser {
             max_whole_body: usize::MAX,
             leading_eols: 0,
             stage: Stage::Command,
-            scan: Scan::new(Command::Message, 0, version),
+            scan: Scan::new(Command::Message, 0, version, false),
         }
     }
 
@@ -137,7 +138,7 @@ impl Parser {
             let Some((command, len)) = Command::read_line(frame) else {
                 return await_command(frame).map(|()| None);
             };
-            self.scan = Scan::new(command, len, self.version);
+            self.scan = Scan::new(command, len, self.version, self.scan.layout.has(ESCAPED));
             self.stage = Stage::Head;
         }
         match self.stage {
@@ -321,15 +322,4 @@ fn content_length(layout: &Layout, frame: &[u8]) -> Result<Option<u64>, DecodeEr
         Some((len, [])) => Ok(Some(len)),
         _ => Err(DecodeError::InvalidContentLength { found: Excerpt::of(value.as_wire()) }),
     }
-}
-
-/// The digits that `text` starts with, and the rest. A number too large to hold stays huge.
-#[inline]
-pub(crate) fn leading_number(text: &[u8]) -> Option<(u64, &[u8])> {
-    let (mut number, mut rest) = (0_u64, text);
-    while let [digit @ b'0'..=b'9', after @ ..] = rest {
-        number = number.min(u64::MAX / 16) * 10 + u64::from(digit - b'0');
-        rest = after;
-    }
-    (rest.len() < text.len()).then_some((number, rest))
 }

@@ -4,7 +4,7 @@
 //! blocks or reads begin.
 
 use super::lanes::{self, Mask, WIDTH};
-use super::layout::{self, ESCAPED, HAS_NUL, Layout, NOT_ASCII};
+use super::layout::{self, ESCAPED, Layout, NOT_ASCII};
 use super::{Command, DecodeError, HeaderFault, Version, text};
 
 const BLOCK: usize = 64;
@@ -24,11 +24,13 @@ pub(super) struct Scan {
     /// The second byte of the last `\\`, which starts no escape itself.
     escaped_backslash: usize,
     version: Version,
+    /// The frame before had escapes, so this one will too, and screening for them would not pay.
+    expects_escapes: bool,
 }
 
 impl Scan {
     #[inline]
-    pub(super) fn new(command: Command, command_len: usize, version: Version) -> Self {
+    pub(super) fn new(command: Command, command_len: usize, version: Version, expects_escapes: bool) -> Self {
         let mut flags = 0;
         if version == Version::V1_2 || command_len == command.as_str().len() + 2 {
             flags |= layout::CRLF;
@@ -43,12 +45,24 @@ impl Scan {
             count: 0,
             escaped_backslash: 0,
             version,
+            expects_escapes,
         }
     }
 
     /// Reads on through `frame`, and says whether the head is complete.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn resume(&mut self, frame: &[u8]) -> Result<bool, DecodeError> {
+        // Flash is too small for two copies of the loop, and the strict one serves both.
+        if self.layout.command.has_foreign_headers() && !cfg!(target_os = "none") {
+            self.read::<false>(frame)
+        } else {
+            self.read::<true>(frame)
+        }
+    }
+
+    /// Unless it is `STRICT`, NUL and what is not ASCII go unnoticed.
+    #[inline(never)]
+    fn read<const STRICT: bool>(&mut self, frame: &[u8]) -> Result<bool, DecodeError> {
         let (mut position, mut line, mut count) = (self.position, self.line, self.count);
         let mut padded = None;
         let is_complete = 'blocks: loop {
@@ -57,9 +71,13 @@ impl Scan {
                 break false;
             };
             let block = rest.first_chunk().unwrap_or_else(|| padded.insert(pad(rest)));
-            let (mut line_ends, has_rare) = screen(block);
-            // A head that has had an escape will have more, and a branch that stays put is cheaper.
-            let rare = if has_rare | self.layout.has(ESCAPED) { self.mark_rare(block) } else { 0 };
+            let mut line_ends = mark(block, |bytes, _| lanes::equal(bytes, b'\n'));
+            let rare =
+                if self.expects_escapes || has_any(block, |bytes| lanes::equal(bytes, b'\\') | odd::<STRICT>(bytes)) {
+                    self.mark_rare::<STRICT>(block)
+                } else {
+                    0
+                };
             while line_ends != 0 {
                 let end = position + line_ends.trailing_zeros() as usize;
                 if let Some(stop) = self.read_line(frame, count, line, end) {
@@ -123,19 +141,12 @@ impl Scan {
         None
     }
 
-    /// Marks NUL, what is not ASCII, and each backslash but that of `\c`, which ActiveMQ has in
-    /// every id.
+    /// Marks the odd bytes, and each backslash but that of `\c`, which ActiveMQ has in every id.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn mark_rare(&mut self, window: &Window) -> u64 {
-        let (mut backslashes, mut rare) = (Mask::default(), 0);
-        for (bytes, following) in window.as_chunks().0.iter().zip(window[1..].as_chunks().0).rev() {
-            let backslash = lanes::equal(bytes, b'\\');
-            backslashes |= backslash;
-            rare = rare << WIDTH
-                | u64::from(lanes::bits(backslash & !lanes::equal(following, b'c') | lanes::below(bytes, 1)));
-        }
-        self.layout.flags |= u8::from((lanes::bits(backslashes) != 0) & self.is_escaped()) * ESCAPED;
-        rare
+    fn mark_rare<const STRICT: bool>(&mut self, window: &Window) -> u64 {
+        let backslash = |bytes: &_| lanes::equal(bytes, b'\\');
+        self.layout.flags |= u8::from(has_any(window, backslash) & self.is_escaped()) * ESCAPED;
+        mark(window, |bytes, following| backslash(bytes) & !lanes::equal(following, b'c') | odd::<STRICT>(bytes))
     }
 
     /// Checks the bytes marked in `rare`. Returns false if the input ends inside an escape.
@@ -156,10 +167,7 @@ impl Scan {
                     self.layout.flags |= NOT_ASCII;
                     continue;
                 }
-                [0, ..] if command.has_foreign_headers() => {
-                    self.layout.flags |= HAS_NUL;
-                    continue;
-                }
+                [0, ..] if command.has_foreign_headers() => continue,
                 [0, ..] => DecodeError::MalformedHeader { offset, fault: HeaderFault::Nul },
                 // An ERROR must reach the caller, whatever its escapes.
                 _ if offset == self.escaped_backslash || command == Command::Error || !self.is_escaped() => continue,
@@ -201,16 +209,22 @@ enum Stop {
     Fault(HeaderFault),
 }
 
-/// Marks a block's line ends, and says whether it holds a backslash, a NUL or a byte that is not
-/// ASCII.
+/// NUL and what is not ASCII.
+#[inline(always)]
+fn odd<const STRICT: bool>(bytes: &[u8; WIDTH]) -> Mask {
+    if STRICT { lanes::below(bytes, 1) } else { Mask::default() }
+}
+
+/// A bit for each byte of the block that `test` picks, given some bytes and those one further on.
 #[cfg_attr(not(target_os = "none"), inline(always))]
-fn screen(window: &Window) -> (u64, bool) {
-    let (mut line_ends, mut rare) = (0, Mask::default());
-    for bytes in window.as_chunks().0.iter().rev() {
-        line_ends = line_ends << WIDTH | u64::from(lanes::bits(lanes::equal(bytes, b'\n')));
-        rare |= lanes::equal(bytes, b'\\') | lanes::below(bytes, 1);
-    }
-    (line_ends, lanes::bits(rare) != 0)
+fn mark(window: &Window, test: impl Fn(&[u8; WIDTH], &[u8; WIDTH]) -> Mask) -> u64 {
+    let chunks = window.as_chunks().0.iter().zip(window[1..].as_chunks().0).rev();
+    chunks.fold(0, |marks, (bytes, following)| marks << WIDTH | u64::from(lanes::bits(test(bytes, following))))
+}
+
+#[cfg_attr(not(target_os = "none"), inline(always))]
+fn has_any(window: &Window, test: impl Fn(&[u8; WIDTH]) -> Mask) -> bool {
+    lanes::bits(window.as_chunks().0.iter().fold(Mask::default(), |any, bytes| any | test(bytes))) != 0
 }
 
 /// Fills the last block up with a byte that means nothing.

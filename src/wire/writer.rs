@@ -1,6 +1,7 @@
 use core::fmt;
 
 use super::lanes::{self, WIDTH};
+use super::number::{decimal_len, write_decimal};
 use super::{Command, EncodeError, Excerpt, HeaderFault, Text, Version};
 
 /// Writes one frame into a buffer that the caller owns.
@@ -44,7 +45,7 @@ impl<'a> Writer<'a> {
 
     /// Adds a header, from strings or from the [`Text`] of another frame in any version.
     /// `content-length` is passed over, since the writer counts it itself.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn header<'t>(&mut self, name: impl Into<Text<'t>>, value: impl Into<Text<'t>>) -> &mut Self {
         let name = name.into();
         if let Err(fault) = self.try_header(name, value.into()) {
@@ -77,21 +78,22 @@ impl<'a> Writer<'a> {
         if name.as_wire() == b"content-length" {
             return Ok(());
         }
-        let start = self.len;
-        let written = self.put_text(name, b':').and_then(|()| self.put_text(value, b'\n'));
-        written.inspect_err(|_| self.len = start)
+        self.put_line(name, value, false)
     }
 
+    /// Ends the head.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn end_head(&mut self, body: &[u8]) -> Result<(), EncodeError> {
+        if let Some(refusal) = &self.refusal {
+            return Err(*refusal);
+        }
         let is_counted = self.counts_body && (self.command.has_body() || !body.is_empty());
         if is_counted || !body.is_empty() && super::parser::find_nul(body).is_some() {
-            self.put(b"content-length:");
-            self.put_number(body.len() as u64);
+            self.put_number("content-length:", body.len() as u64, "\n\n");
+        } else {
             self.put(b"\n");
         }
-        self.put(b"\n");
-        self.refusal.map_or(Ok(()), Err)
+        Ok(())
     }
 
     #[inline]
@@ -105,55 +107,75 @@ impl<'a> Writer<'a> {
     /// Adds bytes that are known to need no escaping.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn put(&mut self, bytes: &[u8]) {
-        if let Some(room) = self.room(bytes.len()) {
+        if let Some(room) = self.advance(bytes.len()) {
             room.copy_from_slice(bytes);
         }
-        self.len += bytes.len();
     }
 
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub(crate) fn put_number(&mut self, number: u64) {
-        let mut digits = itoa::Buffer::new();
-        for &digit in digits.format(number).as_bytes() {
-            self.put(&[digit]);
+    pub(crate) fn put_number(&mut self, before: &str, number: u64, after: &str) {
+        let len = decimal_len(number);
+        if let Some(room) = self.advance(before.len() + len + after.len()) {
+            let (digits, rest) = fill(room, before.as_bytes()).split_at_mut(len);
+            write_decimal(number, digits);
+            fill(rest, after.as_bytes());
         }
     }
 
+    /// Counts `len` bytes as written, and returns their place if they fit.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn room(&mut self, len: usize) -> Option<&mut [u8]> {
-        self.out.get_mut(self.len..)?.get_mut(..len)
+    fn advance(&mut self, len: usize) -> Option<&mut [u8]> {
+        let start = self.len;
+        self.len += len;
+        self.out.get_mut(start..self.len)
     }
 
+    /// Writes the line as it is, and starts it over if that turns out not to be enough.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn put_text(&mut self, text: Text<'_>, end: u8) -> Result<(), HeaderFault> {
-        let bytes = text.as_wire();
-        if let Some([room @ .., last]) = self.room(bytes.len() + 1)
-            && copy_if_plain(bytes, room)
+    fn put_line(&mut self, name: Text<'_>, value: Text<'_>, is_name_plain: bool) -> Result<(), HeaderFault> {
+        let (start, raw_name, raw_value) = (self.len, name.as_wire(), value.as_wire());
+        if let Some(room) = self.advance(raw_name.len() + raw_value.len() + 2).filter(|_| !cfg!(target_os = "none"))
+            && let (name_room, [colon, value_room @ .., line_end]) = room.split_at_mut(raw_name.len())
         {
-            *last = end;
-            self.len += bytes.len() + 1;
-            return Ok(());
+            (*colon, *line_end) = (b':', b'\n');
+            let is_name_done =
+                if is_name_plain { fill(name_room, raw_name).is_empty() } else { copy_if_plain(raw_name, name_room) };
+            if is_name_done && copy_if_plain(raw_value, value_room) {
+                return Ok(());
+            }
         }
-        self.put_escaped(text, end)
+        self.put_escaped_line(start, name, value)
     }
 
     #[inline(never)]
+    fn put_escaped_line(&mut self, start: usize, name: Text<'_>, value: Text<'_>) -> Result<(), HeaderFault> {
+        self.len = start;
+        let written = self.put_escaped(name, b':').and_then(|()| self.put_escaped(value, b'\n'));
+        written.inspect_err(|_| self.len = start)
+    }
+
     fn put_escaped(&mut self, text: Text<'_>, end: u8) -> Result<(), HeaderFault> {
         let bytes = text.as_wire();
         if !self.command.has_foreign_headers() && str::from_utf8(bytes).is_err() {
             return Err(HeaderFault::NotUtf8);
         }
-        for &byte in text.runs().flatten() {
-            match byte {
-                0 => return Err(HeaderFault::Nul),
-                b'\\' if self.escapes >= Escapes::Backslash => self.put(b"\\\\"),
-                b':' if self.escapes >= Escapes::ColonAndLf => self.put(b"\\c"),
-                b'\n' if self.escapes >= Escapes::ColonAndLf => self.put(b"\\n"),
-                b'\r' if self.escapes >= Escapes::Cr => self.put(b"\\r"),
-                b'\n' | b'\r' => return Err(HeaderFault::LineBreak),
-                b':' if end == b':' => return Err(HeaderFault::ColonInName),
-                _ => self.put(&[byte]),
+        for mut run in text.runs() {
+            while let Some(at) = run.iter().position(|&byte| matches!(byte, 0 | b'\\' | b':' | b'\n' | b'\r')) {
+                let escaped: &[u8] = match run[at] {
+                    0 => return Err(HeaderFault::Nul),
+                    b'\\' if self.escapes >= Escapes::Backslash => b"\\\\",
+                    b':' if self.escapes >= Escapes::ColonAndLf => b"\\c",
+                    b'\n' if self.escapes >= Escapes::ColonAndLf => b"\\n",
+                    b'\r' if self.escapes >= Escapes::Cr => b"\\r",
+                    b'\n' | b'\r' => return Err(HeaderFault::LineBreak),
+                    b':' if end == b':' => return Err(HeaderFault::ColonInName),
+                    _ => &run[at..=at],
+                };
+                self.put(&run[..at]);
+                self.put(escaped);
+                run = &run[at + 1..];
             }
+            self.put(run);
         }
         self.put(&[end]);
         Ok(())
@@ -181,8 +203,7 @@ impl Writer<'_> {
 
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn standard(&mut self, name: &str, value: &str) {
-        self.put_name(name);
-        if let Err(fault) = self.put_text(value.into(), b'\n') {
+        if let Err(fault) = self.put_line(name.into(), value.into(), true) {
             self.refuse(name.as_bytes(), fault);
         }
     }
@@ -190,30 +211,23 @@ impl Writer<'_> {
     /// Gives a peer's id back byte for byte. Not every peer escapes and unescapes ids alike.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn echo(&mut self, name: &str, wire: &[u8]) {
-        self.put_name(name);
-        self.put(wire);
-        self.put(b"\n");
-    }
-
-    /// An id made of a letter and a number.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub(crate) fn generated(&mut self, name: &str, letter: u8, number: u64) {
-        self.put_name(name);
-        self.put(&[letter]);
-        self.put_number(number);
-        self.put(b"\n");
-    }
-
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub(crate) fn put_name(&mut self, name: &str) {
-        self.put(name.as_bytes());
-        self.put(b":");
+        if let Some(room) = self.advance(name.len() + wire.len() + 2) {
+            fill(fill(fill(fill(room, name.as_bytes()), b":"), wire), b"\n");
+        }
     }
 
     /// RabbitMQ and Vert.x unescape CONNECT, against the specification.
     pub(crate) fn double_backslashes(&mut self) {
         self.escapes = Escapes::Backslash;
     }
+}
+
+/// Copies `bytes` to the start of `room`, and returns the rest.
+#[cfg_attr(not(target_os = "none"), inline(always))]
+fn fill<'a>(room: &'a mut [u8], bytes: &[u8]) -> &'a mut [u8] {
+    let (start, rest) = room.split_at_mut(bytes.len());
+    start.copy_from_slice(bytes);
+    rest
 }
 
 /// Copies `text` to `room`, which is as long, and says whether it is ASCII with nothing to escape.
@@ -237,9 +251,6 @@ fn copy_if_plain(text: &[u8], room: &mut [u8]) -> bool {
         special(&bytes)
     }
 
-    if cfg!(target_os = "none") {
-        return false;
-    }
     let found = match text.last_chunk::<WIDTH>() {
         Some(last) => {
             let mut found = special(last);
