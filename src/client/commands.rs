@@ -29,11 +29,11 @@ impl Connection<Client> {
 
     fn send_payload(&mut self, destination: &str, body: Payload<'_>, options: &Options<'_>) -> Result<(), Error> {
         self.check_open()?;
-        let mut request = self.request(Command::Send, options)?;
+        let request = Request { body, ..self.request(Command::Send, options)? };
         if self.link.is_output_full() {
             return Err(Error::OutputFull);
         }
-        request.body = body;
+
         request.write(&mut self.link, &|writer| writer.standard("destination", destination))?;
         self.await_receipt(&request, Purpose::Plain);
         Ok(())

@@ -62,20 +62,45 @@ impl Outbox {
         body: Payload<'_>,
         headers: &dyn Fn(&mut Writer<'_>),
     ) -> Result<(), EncodeError> {
+        // A loop here would make the compiler hoist the work for absent headers out of it.
+        match self.write_in_room(command, version, body, headers) {
+            Err(EncodeError::BufferTooSmall { needed }) => {
+                self.write_with_room(needed, command, version, body, headers)
+            }
+            written => written,
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn write_with_room(
+        &mut self,
+        needed: usize,
+        command: Command,
+        version: Version,
+        body: Payload<'_>,
+        headers: &dyn Fn(&mut Writer<'_>),
+    ) -> Result<(), EncodeError> {
+        self.make_room(needed);
+        self.write_in_room(command, version, body, headers)
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn write_in_room(
+        &mut self,
+        command: Command,
+        version: Version,
+        body: Payload<'_>,
+        headers: &dyn Fn(&mut Writer<'_>),
+    ) -> Result<(), EncodeError> {
         let is_short = body.bytes.len() <= SHORT_BODY;
-        let len = loop {
-            let mut writer = Writer::new(&mut self.buffer.bytes[self.filled..], command, version);
-            headers(&mut writer);
-            writer.end_head(body.bytes)?;
-            if is_short {
-                writer.put(body.bytes);
-                writer.put(b"\0");
-            }
-            match writer.fitted_len() {
-                Err(EncodeError::BufferTooSmall { needed }) => self.make_room(needed),
-                len => break len?,
-            }
-        };
+        let mut writer = Writer::new(&mut self.buffer.bytes[self.filled..], command, version);
+        headers(&mut writer);
+        writer.end_head(body.bytes)?;
+        if is_short {
+            writer.put_body(body.bytes);
+        }
+        let len = writer.fitted_len()?;
         self.filled += len;
         if is_short {
             self.join(len);

@@ -8,21 +8,27 @@ use crate::wire::{Command, Frame, Text, Version};
 impl Connection<Server> {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn on_frame(&mut self, frame: Frame) -> Option<Event> {
-        let handled = if frame.command() == Command::Send && self.role.state == State::Open {
-            match required(&frame, "destination").and_then(|_| self.named_transaction(&frame)) {
+        let cause = match (self.role.state, frame.command()) {
+            (State::Open, Command::Send) => match required(&frame, "destination")
+                .and_then(|_| self.named_transaction(&frame))
+            {
                 Ok(key) => {
                     let (transaction, receipt) = (key.map(|key| self.transaction_id(key)), self.note_receipt(&frame));
                     return Some(Event::Send { message: Message(frame), transaction, receipt });
                 }
-                Err(violation) => Err(violation.into()),
-            }
-        } else {
-            self.on_other_frame(&frame)
+                Err(violation) => violation.into(),
+            },
+            (State::Open, Command::Ack) if frame.body().is_empty() => match self.on_verdict(Verdict::Ack, &frame) {
+                Ok(event) => return event,
+                Err(violation) => violation.into(),
+            },
+            _ => match self.on_other_frame(&frame) {
+                Ok(event) => return event,
+                Err(cause) => cause,
+            },
         };
-        handled.unwrap_or_else(|cause| {
-            self.refuse(cause, frame.header("receipt").map(|id| id.as_wire()));
-            None
-        })
+        self.refuse(cause, frame.header("receipt").map(|id| id.as_wire()));
+        None
     }
 
     #[inline(never)]

@@ -23,6 +23,7 @@ mod layout;
 mod limits;
 mod number;
 mod parser;
+mod plain;
 mod redact;
 mod scan;
 mod text;

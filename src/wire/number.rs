@@ -14,10 +14,10 @@ pub(crate) fn leading_number(text: &[u8]) -> Option<(u64, &[u8])> {
 
 #[inline]
 pub(crate) fn decimal_len(number: u64) -> usize {
-    match u32::try_from(number) {
-        Ok(small) => (small | 1).ilog10() as usize + 1,
-        Err(_) => number.ilog10() as usize + 1,
+    if number < 1000 {
+        return 1 + usize::from(number >= 10) + usize::from(number >= 100);
     }
+    number.ilog10() as usize + 1
 }
 
 /// Fills `room`, which is [`decimal_len`] long.

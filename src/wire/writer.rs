@@ -1,7 +1,7 @@
 use core::fmt;
 
-use super::lanes::{self, WIDTH};
 use super::number::{decimal_len, write_decimal};
+use super::plain::copy_if_plain;
 use super::{Command, EncodeError, Excerpt, HeaderFault, Text, Version};
 
 /// Writes one frame into a buffer that the caller owns.
@@ -64,8 +64,7 @@ impl<'a> Writer<'a> {
     /// Ends the frame and returns its length.
     pub fn finish(mut self, body: &[u8]) -> Result<usize, EncodeError> {
         self.end_head(body)?;
-        self.put(body);
-        self.put(b"\0");
+        self.put_body(body);
         self.fitted_len()
     }
 
@@ -94,6 +93,14 @@ impl<'a> Writer<'a> {
             self.put(b"\n");
         }
         Ok(())
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(crate) fn put_body(&mut self, body: &[u8]) {
+        if let Some([room @ .., nul]) = self.advance(body.len() + 1) {
+            *nul = 0;
+            room.copy_from_slice(body);
+        }
     }
 
     #[inline]
@@ -228,48 +235,6 @@ fn fill<'a>(room: &'a mut [u8], bytes: &[u8]) -> &'a mut [u8] {
     let (start, rest) = room.split_at_mut(bytes.len());
     start.copy_from_slice(bytes);
     rest
-}
-
-/// Copies `text` to `room`, which is as long, and says whether it is ASCII with nothing to escape.
-/// Overlapping loads cover any length without a byte loop or a call to memcpy.
-#[cfg_attr(not(target_os = "none"), inline(always))]
-fn copy_if_plain(text: &[u8], room: &mut [u8]) -> bool {
-    #[inline(always)]
-    fn special(bytes: &[u8; WIDTH]) -> u32 {
-        lanes::bits(lanes::equal(bytes, b':') | lanes::equal(bytes, b'\\') | lanes::below(bytes, b'\r' + 1))
-    }
-
-    /// For a text of `N` to `2 * N` bytes.
-    #[inline(always)]
-    fn both_ends<const N: usize>(text: &[u8], room: &mut [u8]) -> u32 {
-        let last = text.len() - N;
-        let mut bytes = [b' '; WIDTH];
-        bytes[..N].copy_from_slice(&text[..N]);
-        bytes[N..2 * N].copy_from_slice(&text[last..]);
-        room[..N].copy_from_slice(&text[..N]);
-        room[last..].copy_from_slice(&text[last..]);
-        special(&bytes)
-    }
-
-    let found = match text.last_chunk::<WIDTH>() {
-        Some(last) => {
-            let mut found = special(last);
-            for (chunk, room) in text.as_chunks().0.iter().zip(room.as_chunks_mut().0) {
-                *room = *chunk;
-                found |= special(chunk);
-            }
-            room[text.len() - WIDTH..].copy_from_slice(last);
-            found
-        }
-        None => match text.len() {
-            8.. => both_ends::<8>(text, room),
-            4.. => both_ends::<4>(text, room),
-            2.. => both_ends::<2>(text, room),
-            1 => both_ends::<1>(text, room),
-            0 => 0,
-        },
-    };
-    found == 0
 }
 
 impl fmt::Debug for Writer<'_> {
