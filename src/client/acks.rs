@@ -175,8 +175,8 @@ impl Connection<Client> {
             None if role.state == State::Draining => return Ok(Settled::Expired),
             None => return Err(Error::CoversOtherTransaction),
         };
-        // ActiveMQ's NACK is not cumulative, and on RabbitMQ the subscription is not.
-        let is_one_by_one = verdict == Verdict::Nack || role.is_rabbitmq;
+        // ActiveMQ's NACK is not cumulative.
+        let is_one_by_one = verdict == Verdict::Nack || !role.broker.has_cumulative_acks();
         self.write_verdicts(request, if is_one_by_one { span } else { Span { first: span.last, ..span } })?;
         self.await_receipt(&request, Purpose::Plain);
 
@@ -196,14 +196,14 @@ impl Connection<Client> {
     /// the same in each, so either all are written or none.
     #[inline]
     fn write_verdicts(&mut self, request: Request<'_, '_>, span: Span) -> Result<(), Error> {
-        let Client { acks, subscriptions, version, .. } = &self.role;
+        let Client { acks, subscriptions, version, broker, .. } = &self.role;
         let mut next = Some(span.first);
         while let Some(slot) = next {
             next = acks.ledger.next_in(span, slot);
             let (entry, mut request) = (&acks.ledger[slot], request);
             request.receipt = request.receipt.filter(|_| next.is_none());
             request.write(&mut self.link, &|writer| {
-                if *version == Version::V1_2 {
+                if broker.needs_id_in_acks(*version) {
                     writer.echo("id", &entry.id);
                 }
                 if entry.tag != BY_ACK_HEADER {

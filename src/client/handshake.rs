@@ -1,10 +1,11 @@
 use alloc::{boxed::Box, string::String};
 
+use super::broker::Broker;
 use super::session::State;
 use super::{Client, Config, Connected, Event};
 use crate::codec::Payload;
 use crate::connection::{Cause, Connection, Error, Link, Violation, is_reserved};
-use crate::wire::{Command, EncodeError, Excerpt, Frame, Version, Writer};
+use crate::wire::{Command, EncodeError, Excerpt, Frame, Habits, Version, Writer};
 
 impl Connection<Client> {
     /// A client with CONNECT queued.
@@ -24,7 +25,7 @@ impl Connection<Client> {
             shared,
             settings,
             state: State::Dialling,
-            is_rabbitmq: false,
+            broker: Broker::Other,
             subscriptions: Default::default(),
             acks: Default::default(),
             receipts: Default::default(),
@@ -52,10 +53,8 @@ impl Connection<Client> {
 
     pub(super) fn queue_connect(&mut self) -> Result<(), EncodeError> {
         let Client { shared, settings, .. } = &self.role;
+        self.link.outbox.habits = Habits { unescapes: settings.doubles_backslashes, ..Habits::default() };
         self.link.write(Command::Connect, Payload::default(), &|writer| {
-            if settings.doubles_backslashes {
-                writer.double_backslashes();
-            }
             shared.versions.write("accept-version", writer);
             if let Some(host) = &settings.host {
                 writer.standard("host", host);
@@ -90,11 +89,11 @@ impl Connection<Client> {
             frame.read_as_1_0();
         }
         let heart_beat = role.shared.heart_beat.agree(frame.header("heart-beat"))?;
-        role.is_rabbitmq = frame.header("server").is_some_and(|name| name.as_wire().starts_with(b"RabbitMQ"));
+        role.broker = Broker::named(frame.header("server").unwrap_or_default());
         role.backoff.note_session(self.link.timers.now(), frame.header("session").unwrap_or_default().as_wire());
         (role.version, role.state) = (version, State::Open);
-        // RabbitMQ escapes and unescapes in 1.0 too. Without this it would change headers.
-        self.link.set_dialect(if role.is_rabbitmq { version.max(Version::V1_1) } else { version });
+        self.link.set_dialect(role.broker.dialect(version));
+        self.link.outbox.habits = role.broker.habits(version);
         self.link.start_session(heart_beat);
         self.emit(Event::Connected(Connected { frame, version, heart_beat }));
         self.replay_subscriptions();

@@ -1,6 +1,7 @@
 #![doc = include_str!("../../docs/client.md")]
 
 mod acks;
+mod broker;
 mod by_name;
 mod commands;
 mod config;

@@ -6,6 +6,7 @@ use core::fmt;
 use bytes::Bytes;
 
 use super::acks::Acks;
+use super::broker::Broker;
 use super::config::Settings;
 use super::receipts::Receipts;
 use super::reconnect::Backoff;
@@ -23,7 +24,7 @@ pub struct Client {
     pub(super) state: State,
     /// The agreed version, or before that the newest one offered.
     pub(super) version: Version,
-    pub(super) is_rabbitmq: bool,
+    pub(super) broker: Broker,
     pub(super) subscriptions: Subscriptions,
     pub(super) acks: Acks,
     pub(super) receipts: Receipts,

@@ -1,5 +1,6 @@
 use alloc::{string::String, vec, vec::Vec};
 
+use super::broker::Broker;
 use super::receipts::Purpose;
 use super::{Client, EndReason, Event, fingerprint, hash};
 use crate::connection::{AckMode, Chain, Connection, Error, Index, Key, Options, SubscriptionId, Table};
@@ -43,9 +44,12 @@ impl Default for Subscription {
 }
 
 impl Subscription {
-    fn write(&self, writer: &mut Writer<'_>, is_rabbitmq: bool) {
-        // RabbitMQ's cumulative ack also consumes the messages of other subscriptions.
-        let mode = if is_rabbitmq && self.mode == AckMode::Client { AckMode::ClientIndividual } else { self.mode };
+    fn write(&self, writer: &mut Writer<'_>, broker: Broker) {
+        let mode = if self.mode == AckMode::Client && !broker.has_cumulative_acks() {
+            AckMode::ClientIndividual
+        } else {
+            self.mode
+        };
         writer.standard("id", &self.id);
         writer.standard("destination", &self.destination);
         writer.standard("ack", mode.as_str());
@@ -179,7 +183,7 @@ impl Connection<Client> {
             receipt: options.receipt,
         };
         let dialect = if is_open { self.link.dialect } else { self.role.version };
-        Writer::check(Command::Subscribe, dialect, &|writer| subscription.write(writer, false))?;
+        Writer::check(Command::Subscribe, dialect, &|writer| subscription.write(writer, self.role.broker))?;
 
         let subscriptions = &mut self.role.subscriptions;
         match subscriptions.find_id(&subscription.id) {
@@ -202,7 +206,7 @@ impl Connection<Client> {
         let mut options = Options::new();
         options.receipt = table[slot].receipt;
         let request = self.plain_request(Command::Subscribe, &options);
-        request.write(&mut self.link, &|writer| table[slot].write(writer, self.role.is_rabbitmq))?;
+        request.write(&mut self.link, &|writer| table[slot].write(writer, self.role.broker))?;
         self.await_receipt(&request, Purpose::Subscribe(table.key(slot)));
         self.role.subscriptions.table[slot].receipt = None;
         Ok(())

@@ -2,7 +2,7 @@ use bytes::BytesMut;
 
 /// An allocation above this size is given back as soon as it is nearly empty.
 const HUGE: usize = 8 << 20;
-/// A buffer that nobody ticks reviews its size after this many reservations.
+/// A buffer that nobody ticks reviews its size after handing out its front this many times.
 const ROUNDS_PER_REVIEW: u8 = 64;
 
 /// A `BytesMut` whose front is handed out while its end fills, and that fits itself to the traffic.
@@ -33,24 +33,30 @@ impl Buffer {
     pub(super) fn reserve(&mut self, more: usize) {
         let len = self.bytes.len();
         self.peak = self.peak.max(len + more);
-        self.rounds += 1;
+        self.rounds += u8::from(self.handed_out() != 0);
         if self.rounds == ROUNDS_PER_REVIEW {
             self.review();
         }
         // Returning to the front while little has to move spares a large frame a second copy,
         // and keeps small ones in the same cache lines.
-        let handed_out = self.size.saturating_sub(self.bytes.capacity());
-        if len < handed_out / 4 && self.bytes.try_reclaim(self.size - len) && self.size >= len + more {
+
+        if len < self.handed_out() / 32 && self.bytes.try_reclaim(self.size - len) && self.size >= len + more {
             return;
         }
-        if !self.bytes.try_reclaim(more) {
+        // With more to move, room for several reads makes that rarer.
+        let is_cramped = len > more / 32 && self.size < self.roomy as usize && self.bytes.capacity() < len + more;
+        if is_cramped || !self.bytes.try_reclaim(more) {
             self.grow(more);
         }
     }
 
+    fn handed_out(&self) -> usize {
+        self.size.saturating_sub(self.bytes.capacity())
+    }
+
     fn grow(&mut self, more: usize) {
         let len = self.bytes.len();
-        if self.bytes.capacity() == self.size {
+        if self.handed_out() == 0 {
             self.bytes.reserve(more);
             self.size = self.bytes.capacity();
         } else {

@@ -4,7 +4,7 @@ use core::ops::Range;
 use bytes::Bytes;
 
 use super::{Payload, buffer::Buffer};
-use crate::wire::{Command, EncodeError, Version, Writer};
+use crate::wire::{Command, EncodeError, Habits, Version, Writer};
 
 /// A longer body is appended, which spares zeroing the room for it first.
 const SHORT_BODY: usize = 512;
@@ -15,6 +15,7 @@ const BATCH: Range<u32> = 64..8192;
 ///
 /// Positions count every byte ever queued, so they tell whether a given frame has left.
 pub(crate) struct Outbox {
+    pub(crate) habits: Habits,
     /// `filled` bytes of frames, then zeroed room for the writer.
     buffer: Buffer,
     filled: usize,
@@ -40,6 +41,7 @@ enum Part {
 impl Outbox {
     pub(crate) fn new(max_joined: usize, one_frame_per_buffer: bool) -> Self {
         Self {
+            habits: Habits::default(),
             buffer: Buffer::new(max_joined),
             filled: 0,
             parts: VecDeque::new(),
@@ -95,6 +97,7 @@ impl Outbox {
     ) -> Result<(), EncodeError> {
         let is_short = body.bytes.len() <= SHORT_BODY;
         let mut writer = Writer::new(&mut self.buffer.bytes[self.filled..], command, version);
+        writer.allow_for(self.habits, body.bytes);
         headers(&mut writer);
         writer.end_head(body.bytes)?;
         if is_short {

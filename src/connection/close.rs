@@ -91,7 +91,7 @@ pub enum Cause {
     #[error("limit passed: {0}")]
     Limit(Limit),
     /// The transport ended, or never opened, before the session was agreed.
-    #[error("the connection failed or ended before the handshake was over")]
+    #[error("the connection failed or ended before the handshake was over: check the address and port")]
     EofInHandshake,
     /// The transport ended during the session.
     #[error(fmt = eof)]

@@ -223,10 +223,25 @@ impl Writer<'_> {
         }
     }
 
-    /// RabbitMQ and Vert.x unescape CONNECT, against the specification.
-    pub(crate) fn double_backslashes(&mut self) {
-        self.escapes = Escapes::Backslash;
+    #[inline]
+    pub(crate) fn allow_for(&mut self, habits: Habits, body: &[u8]) {
+        if habits.unescapes {
+            self.escapes = Escapes::Backslash;
+        }
+        if habits.misreads_zero_length && body.is_empty() {
+            self.counts_body = false;
+        }
     }
+}
+
+/// How a peer's reading departs from the specification.
+#[cfg(feature = "alloc")]
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Habits {
+    /// It unescapes where no escapes are defined, so a backslash has to be doubled.
+    pub(crate) unescapes: bool,
+    /// It cannot read `content-length:0`.
+    pub(crate) misreads_zero_length: bool,
 }
 
 /// Copies `bytes` to the start of `room`, and returns the rest.
