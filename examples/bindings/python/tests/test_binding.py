@@ -1,0 +1,136 @@
+"""What the scenarios cannot show: wrong calls, Python's own types, and the driver's edges."""
+
+import asyncio
+import socket
+import unittest
+from collections.abc import Callable
+from typing import Any
+
+from stomp_proto import Connection, Message, errors
+from stomp_proto.aio import Driver
+from stomp_proto.events import Closed, Connected, Event
+
+CONNECTED = b"CONNECTED\nversion:1.2\n\n\0"
+MESSAGE = b"MESSAGE\nsubscription:s1\ndestination:/q\nmessage-id:m\\c1\nack:a1\nraw:\xff\n\nhello\0"
+
+
+class Session:
+    def __init__(self) -> None:
+        self.connection = Connection()
+        self.subscription = self.connection.subscribe("/q", "client")
+        self.connection.poll_transmit()
+        self.connection.receive_bytes(CONNECTED + MESSAGE)
+        self.connection.poll_event()
+        message = self.connection.poll_event()
+        assert isinstance(message, Message)
+        self.message = message
+        self.transaction = self.connection.begin()
+        self.connection.poll_transmit()
+
+
+class Calls(unittest.TestCase):
+    def setUp(self) -> None:
+        self.session = Session()
+
+    def assert_refused(self, kind: type[Exception], *calls: Callable[[Any], object]) -> None:
+        for number, call in enumerate(calls):
+            with self.subTest(number), self.assertRaises(kind):
+                call(self.session.connection)
+        self.assertIsNone(self.session.connection.poll_transmit())
+
+    def test_handles_from_elsewhere_are_refused(self) -> None:
+        other = Session()
+        self.assert_refused(
+            errors.ForeignHandleError,
+            lambda c: c.ack(other.message),
+            lambda c: c.nack(other.message.token),
+            lambda c: c.unsubscribe(other.subscription),
+            lambda c: c.commit(other.transaction),
+            lambda c: c.send("/q", b"", transaction=other.transaction),
+        )
+
+    def test_wrong_types_are_refused(self) -> None:
+        self.assert_refused(
+            TypeError,
+            lambda c: c.ack(None),
+            lambda c: c.commit(self.session.subscription),
+            lambda c: c.receive_bytes(None),
+            lambda c: c.send(None, b""),
+            lambda c: c.send("/q", 1),
+            lambda c: c.send("/q", b"", headers={"a": 1}),
+            lambda c: c.send("/q", b"", colour="red"),
+        )
+        self.assert_refused(ValueError, lambda c: c.subscribe("/q", "manual"))
+
+    def test_bad_settings_are_refused(self) -> None:
+        cases: list[dict[str, Any]] = [{"colour": 1}, {"seed": -1}, {"heart_beat": 1}, {"versions": ["2.0"]}]
+        for settings in cases:
+            with self.subTest(settings), self.assertRaises(errors.InvalidSettingError):
+                Connection(**settings)
+
+    def test_calls_after_the_close_are_refused(self) -> None:
+        self.session.connection.close()
+        self.assert_refused(errors.ClosedError, lambda c: c.send("/q", b""), lambda c: c.begin())
+        self.assertEqual(self.session.connection.ack(self.session.message), "expired")
+
+    def test_a_compact_copy_reads_and_acks_like_the_message(self) -> None:
+        copy = self.session.message.compact()
+        self.assertEqual((copy.command, copy.destination, copy.id, copy.body), ("MESSAGE", "/q", "m:1", b"hello"))
+        self.assertEqual((copy.header("raw"), copy.header("missing")), ("\udcff", None))
+        self.assertIn(copy.subscription, {self.session.subscription})
+        self.assertEqual(self.session.connection.ack(copy.token), "queued")
+
+    def test_text_and_mappings_are_accepted(self) -> None:
+        self.session.connection.send("/q", "é", headers={"a": "b"}, receipt=None)
+        expected = "SEND\ndestination:/q\na:b\ncontent-length:2\n\né\0".encode()
+        self.assertEqual(self.session.connection.poll_transmit(), expected)
+
+    def test_the_small_profile_has_a_small_output_mark(self) -> None:
+        connection = Connection(small_device=True)
+        connection.poll_transmit()
+        connection.receive_bytes(CONNECTED)
+        connection.poll_event()
+        connection.send("/q", bytes(600))
+        self.assertRaises(errors.OutputFullError, connection.send, "/q", b"")
+
+    def test_a_refusal_carries_its_frame(self) -> None:
+        connection = Connection()
+        connection.receive_bytes(b"ERROR\nmessage:no\n\n\0")
+        closed = connection.poll_event()
+        assert isinstance(closed, Closed) and closed.frame
+        self.assertEqual((closed.code, closed.frame.header("message")), ("refused", "no"))
+
+
+class Driving(unittest.IsolatedAsyncioTestCase):
+    async def test_a_failed_dial_is_a_close(self) -> None:
+        events: list[Event] = []
+        with socket.socket() as unheard:
+            unheard.bind(("127.0.0.1", 0))
+            await asyncio.wait_for(Driver(Connection(), events.append).run(*unheard.getsockname()), 20)
+        self.assertEqual([event.code for event in events if isinstance(event, Closed)], ["eof-in-handshake"])
+
+    async def test_it_reads_while_the_peer_does_not(self) -> None:
+        connection, count = Connection(), 4000
+        received: list[Event] = []
+        writers: list[asyncio.StreamWriter] = []
+
+        async def write_only(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            await reader.readuntil(b"\0")
+            writer.write(CONNECTED + (b"MESSAGE\n\n" + b"x" * 4096 + b"\0") * count)
+            writers.append(writer)
+
+        def on_event(event: Event) -> None:
+            received.append(event)
+            if isinstance(event, Connected):
+                connection.send("/q", bytes(32 << 20))
+            elif len(received) == count + 1:
+                connection.close()
+
+        async with await asyncio.start_server(write_only, "127.0.0.1", 0) as server:
+            await asyncio.wait_for(Driver(connection, on_event).run(*server.sockets[0].getsockname()), 30)
+            writers[0].transport.abort()
+        self.assertEqual(sum(isinstance(event, Message) for event in received), count)
+
+
+if __name__ == "__main__":
+    unittest.main()
