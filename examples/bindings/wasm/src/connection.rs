@@ -1,0 +1,201 @@
+//! The connection.
+
+use js_sys::Uint8Array;
+use stomp_proto::client::AckToken;
+use stomp_proto::{Client, Timestamp};
+use wasm_bindgen::prelude::*;
+
+use crate::arguments::{Handle, JsOptions, JsSettings, Result, ack_mode, bytes, config, raise, with_options};
+use crate::event::{JsEvent, convert};
+
+/// The client's end of a STOMP connection: bytes and time go in, events and bytes come out.
+/// Times are milliseconds. A refused call throws a `StompError`.
+#[wasm_bindgen]
+pub struct Connection(stomp_proto::Connection<Client>);
+
+#[wasm_bindgen]
+impl Connection {
+    /// A client with CONNECT queued.
+    #[wasm_bindgen(constructor)]
+    pub fn new(settings: Option<JsSettings>) -> Result<Self> {
+        stomp_proto::Connection::client(config(settings)?).map(Self).map_err(raise)
+    }
+
+    /// Stores input from the transport.
+    #[wasm_bindgen(js_name = receiveBytes)]
+    pub fn receive_bytes(
+        &mut self,
+        #[wasm_bindgen(unchecked_param_type = "Uint8Array | string")] data: &JsValue,
+    ) -> Result {
+        bytes(data).map(|data| self.0.receive_bytes(&data))
+    }
+
+    /// Reports that the transport has ended, or that a dial or a write has failed.
+    #[wasm_bindgen(js_name = receiveEof)]
+    pub fn receive_eof(&mut self) {
+        self.0.receive_eof();
+    }
+
+    /// Records the time, such as `performance.now()`.
+    pub fn tick(&mut self, now: f64) {
+        self.0.tick(Timestamp::from_millis(now as u64));
+    }
+
+    /// The next event.
+    #[wasm_bindgen(js_name = pollEvent)]
+    pub fn poll_event(&mut self) -> Option<JsEvent> {
+        self.0.poll_event().map(convert)
+    }
+
+    /// The next buffer to write. Take one only when the last is written.
+    #[wasm_bindgen(js_name = pollTransmit, unchecked_return_type = "Uint8Array<ArrayBuffer> | undefined")]
+    pub fn poll_transmit(&mut self) -> Option<Uint8Array> {
+        self.0.poll_transmit().map(|buffer| Uint8Array::from(&*buffer))
+    }
+
+    /// When to tick and poll events at the latest.
+    #[wasm_bindgen(getter, js_name = nextDeadline)]
+    pub fn next_deadline(&self) -> Option<f64> {
+        self.0.next_deadline().map(|due| due.as_millis() as f64)
+    }
+
+    /// Whether to read from the transport.
+    #[wasm_bindgen(getter, js_name = wantsRead)]
+    pub fn wants_read(&self) -> bool {
+        self.0.wants_read()
+    }
+
+    /// Whether the session is open and has room for a send.
+    #[wasm_bindgen(getter, js_name = canSend)]
+    pub fn can_send(&self) -> bool {
+        self.0.can_send()
+    }
+
+    /// Whether the close was polled and no output remains.
+    #[wasm_bindgen(getter, js_name = isFinished)]
+    pub fn is_finished(&self) -> bool {
+        self.0.is_finished()
+    }
+
+    /// Queues a message. Only a receipt tells that it arrived.
+    pub fn send(
+        &mut self,
+        destination: &str,
+        #[wasm_bindgen(unchecked_param_type = "Uint8Array | string")] body: &JsValue,
+        options: Option<JsOptions>,
+    ) -> Result {
+        let body = bytes(body)?;
+        with_options(options, |options| self.0.send_with(destination, body, options))
+    }
+
+    /// Subscribes, now or once connected, and again after each `reconnect`.
+    #[wasm_bindgen(unchecked_return_type = "Subscription")]
+    pub fn subscribe(
+        &mut self,
+        destination: &str,
+        #[wasm_bindgen(unchecked_param_type = "AckMode")] mode: &str,
+        options: Option<JsOptions>,
+    ) -> Result<JsValue> {
+        let mode = ack_mode(mode)?;
+        with_options(options, |options| self.0.subscribe_with(destination, mode, options)).map(Handle::to_js)
+    }
+
+    /// `subscribe` under an id of the caller's, as durable subscriptions need.
+    #[wasm_bindgen(js_name = subscribeAs, unchecked_return_type = "Subscription")]
+    pub fn subscribe_as(
+        &mut self,
+        id: &str,
+        destination: &str,
+        #[wasm_bindgen(unchecked_param_type = "AckMode")] mode: &str,
+        options: Option<JsOptions>,
+    ) -> Result<JsValue> {
+        let mode = ack_mode(mode)?;
+        with_options(options, |options| self.0.subscribe_as(id, destination, mode, options)).map(Handle::to_js)
+    }
+
+    /// Ends a subscription. Its unsettled messages expire.
+    pub fn unsubscribe(
+        &mut self,
+        #[wasm_bindgen(unchecked_param_type = "Subscription")] subscription: &JsValue,
+        options: Option<JsOptions>,
+    ) -> Result {
+        let subscription = Handle::from_js(subscription)?;
+        with_options(options, |options| self.0.unsubscribe_with(&subscription, options))
+    }
+
+    /// Unsubscribes by id, also one that was never used here.
+    #[wasm_bindgen(js_name = unsubscribeId)]
+    pub fn unsubscribe_id(&mut self, id: &str, options: Option<JsOptions>) -> Result {
+        with_options(options, |options| self.0.unsubscribe_id(id, options))
+    }
+
+    /// Tells the broker that a message was consumed.
+    #[wasm_bindgen(unchecked_return_type = "Settled")]
+    pub fn ack(
+        &mut self,
+        #[wasm_bindgen(unchecked_param_type = "AckToken")] token: &JsValue,
+        options: Option<JsOptions>,
+    ) -> Result<JsValue> {
+        let token = AckToken::from_js(token)?;
+        Ok(with_options(options, |options| self.0.ack_with(token, options))?.code().into())
+    }
+
+    /// Tells the broker that a message was not consumed.
+    #[wasm_bindgen(unchecked_return_type = "Settled")]
+    pub fn nack(
+        &mut self,
+        #[wasm_bindgen(unchecked_param_type = "AckToken")] token: &JsValue,
+        options: Option<JsOptions>,
+    ) -> Result<JsValue> {
+        let token = AckToken::from_js(token)?;
+        Ok(with_options(options, |options| self.0.nack_with(token, options))?.code().into())
+    }
+
+    /// Starts a transaction.
+    #[wasm_bindgen(unchecked_return_type = "Transaction")]
+    pub fn begin(&mut self, options: Option<JsOptions>) -> Result<JsValue> {
+        with_options(options, |options| self.0.begin_with(options)).map(Handle::to_js)
+    }
+
+    /// Applies a transaction.
+    pub fn commit(
+        &mut self,
+        #[wasm_bindgen(unchecked_param_type = "Transaction")] transaction: &JsValue,
+        options: Option<JsOptions>,
+    ) -> Result {
+        let transaction = Handle::from_js(transaction)?;
+        with_options(options, |options| self.0.commit_with(&transaction, options))
+    }
+
+    /// Rolls a transaction back. The messages that it acked or nacked are due again.
+    pub fn abort(
+        &mut self,
+        #[wasm_bindgen(unchecked_param_type = "Transaction")] transaction: &JsValue,
+        options: Option<JsOptions>,
+    ) -> Result {
+        let transaction = Handle::from_js(transaction)?;
+        with_options(options, |options| self.0.abort_with(&transaction, options))
+    }
+
+    /// Changes the login and passcode for every CONNECT that has not left yet.
+    #[wasm_bindgen(js_name = setCredentials)]
+    pub fn set_credentials(&mut self, login: &str, passcode: &str) -> Result {
+        self.0.set_credentials(login, passcode).map_err(raise)
+    }
+
+    /// Begins a graceful close. Keep driving until the connection is finished.
+    pub fn disconnect(&mut self) {
+        self.0.disconnect();
+    }
+
+    /// Readies the connection for a new transport, and returns how long to wait before dialling.
+    /// `undefined` after `disconnect` or the last attempt.
+    pub fn reconnect(&mut self) -> Option<f64> {
+        self.0.reconnect().map(|delay| delay.as_millis() as f64)
+    }
+
+    /// Closes at once, from any state, and drops the queued output.
+    pub fn close(&mut self) {
+        self.0.close();
+    }
+}
