@@ -10,9 +10,9 @@ use std::env;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result};
 use futures_util::future::BoxFuture;
-use tokio::time::timeout;
+use tokio::{sync::Semaphore, time::timeout};
 
 use peer::Peer;
 
@@ -20,7 +20,7 @@ use peer::Peer;
 pub struct Case {
     peer: &'static str,
     name: String,
-    /// It spends its time waiting for a time-out, so it runs beside the others.
+    /// It spends its time waiting, so it starts at once and does not hold up the others.
     mostly_waits: bool,
     limit: Duration,
     skipped_because: Option<&'static str>,
@@ -51,21 +51,16 @@ impl Case {
         Self { skipped_because: condition.then_some(reason), ..self }
     }
 
-    async fn run(self) -> bool {
-        let print =
-            |result: &str| println!("{:<28} {:<28} {}", self.peer, self.name, result.replace(char::is_control, " "));
+    /// The last column of its row, as an error if the case has failed.
+    async fn run(self) -> Result<String> {
+        /// Few enough that the brokers keep their time on two cores.
+        static BUSY: Semaphore = Semaphore::const_new(3);
         if let Some(reason) = self.skipped_because {
-            print(&format!("skipped: {reason}"));
-            return true;
+            return Ok(format!("skipped: {reason}"));
         }
-        // A task of its own, so that a panic fails one row only.
-        let result = match tokio::spawn(timeout(self.limit, self.work)).await {
-            Ok(Ok(result)) => result,
-            Ok(Err(_)) => Err(anyhow!("not done after {:?}", self.limit)),
-            Err(panic) => Err(panic.into()),
-        };
-        print(&result.as_ref().map_or_else(|error| format!("FAILED: {error:#}"), |()| "ok".into()));
-        result.is_ok()
+        let _turn = if self.mostly_waits { None } else { Some(BUSY.acquire().await?) };
+        timeout(self.limit, self.work).await.with_context(|| format!("not done after {:?}", self.limit))??;
+        Ok("ok".into())
     }
 }
 
@@ -81,14 +76,13 @@ async fn main() -> Result<ExitCode> {
     }
     let wanted = env::var("INTEROP_CASE").unwrap_or_default();
     cases.retain(|case| case.name.contains(&wanted));
-    let (waiting, busy): (Vec<_>, Vec<_>) = cases.into_iter().partition(|case| case.mostly_waits);
-    let waiting = Vec::from_iter(waiting.into_iter().map(|case| tokio::spawn(case.run())));
+    let rows = Vec::from_iter(cases.into_iter().map(|case| (case.peer, case.name.clone(), tokio::spawn(case.run()))));
     let mut all_passed = true;
-    for case in busy {
-        all_passed &= case.run().await;
-    }
-    for case in waiting {
-        all_passed &= case.await?;
+    for (peer, name, task) in rows {
+        let result = task.await.unwrap_or_else(|panic| Err(panic.into()));
+        all_passed &= result.is_ok();
+        let text = result.unwrap_or_else(|error| format!("FAILED: {error:#}"));
+        println!("{peer:<28} {name:<28} {}", text.replace(char::is_control, " "));
     }
     Ok(if all_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -24,10 +24,11 @@ pub struct Peer {
     offset: u16,
 }
 
-const PEERS: [Peer; 7] = [
+const PEERS: [Peer; 8] = [
     Peer { name: "rabbitmq", broker: Broker::RabbitMq, scheme: "tcp", offset: 13 },
     Peer { name: "rabbitmq-tls", broker: Broker::RabbitMq, scheme: "tls", offset: 14 },
     Peer { name: "rabbitmq-ws", broker: Broker::RabbitMq, scheme: "ws", offset: 74 },
+    Peer { name: "rabbitmq-wss", broker: Broker::RabbitMq, scheme: "wss", offset: 73 },
     Peer { name: "activemq", broker: Broker::ActiveMq, scheme: "tcp", offset: 33 },
     Peer { name: "artemis", broker: Broker::Artemis, scheme: "tcp", offset: 43 },
     Peer { name: "vertx", broker: Broker::Vertx, scheme: "tcp", offset: 53 },
@@ -49,8 +50,17 @@ impl Peer {
 
     pub fn url_at(self, port: u16) -> String {
         // The certificate is for this name.
-        let host = if self.scheme == "tls" { "localhost" } else { "127.0.0.1" };
+        let host = if matches!(self.scheme, "tls" | "wss") { "localhost" } else { "127.0.0.1" };
         format!("{}://{host}:{port}/ws", self.scheme)
+    }
+
+    pub fn is_websocket(self) -> bool {
+        self.scheme.starts_with("ws")
+    }
+
+    /// Web STOMP in RabbitMQ 3 closes before it has written the receipt for DISCONNECT.
+    pub fn drops_last_receipt(self) -> bool {
+        self.broker == Broker::RabbitMq && self.is_websocket()
     }
 
     /// Whether a queue keeps messages while it has no subscriber.

@@ -160,8 +160,7 @@ impl Session {
                 break error.downcast()?;
             }
         };
-        // Web STOMP in RabbitMQ 3 closes before it has written the receipt.
-        let is_excused = self.peer.name == "rabbitmq-ws" && matches!(reason.cause(), Cause::EofBeforeReceipt);
+        let is_excused = self.peer.drops_last_receipt() && matches!(reason.cause(), Cause::EofBeforeReceipt);
         ensure!(reason.is_graceful() || is_excused, "{reason}");
         ensure!(self.driver.next().await.is_none(), "an event came after Closed");
         Ok(self.outcomes)

@@ -20,7 +20,6 @@ pub async fn subscribed(peer: Peer, version: Version, mode: AckMode) -> Result<(
 pub async fn defaults(peer: Peer) -> Result<()> {
     let (mut session, queue) = (Session::open(peer, guest()).await?, new_queue());
     ensure!(session.connected.version() == Version::V1_2, "agreed on {}", session.connected.version());
-    eprintln!("{}: server is {:?}", peer.name, session.connected.header("server").unwrap_or_default().to_string());
     session.subscribe(&queue, AckMode::ClientIndividual).await?;
     session.send(&queue, "hello").await?;
     let message = session.expect("hello").await?;
@@ -34,7 +33,7 @@ pub async fn bulk(peer: Peer, version: Version, size: usize) -> Result<()> {
     let body = |number: usize| format!("{number:<8}").repeat(size / 8);
     // Spring drops a client for which 512 KiB are waiting, and Web STOMP one that meets its flow control.
     // The others get all that the connection takes.
-    let window = if peer.scheme == "ws" { 64 } else { COUNT };
+    let window = if peer.is_websocket() { 64 } else { COUNT };
     let mut tags = Vec::new();
     for received in 0..COUNT {
         while tags.len() < COUNT.min(received + window) && session.connection().can_send() {

@@ -38,10 +38,8 @@ pub fn of(peer: Peer) -> Vec<Case> {
         cases.push(Case::new(name, "smol example", programs::smol(peer)));
         cases.push(Case::new(name, "consumer, failing work", programs::failing_work(peer)));
         cases.push(Case::new(name, "proxy sees a stale ACK", faults::control(peer)));
-        cases.push(Case {
-            limit: Duration::from_secs(400),
-            ..Case::new(name, "100000 through faults", faults::run(peer))
-        });
+        let case = Case::new(name, "100000 through faults", faults::run(peer)).waiting();
+        cases.push(Case { limit: Duration::from_secs(400), ..case });
     }
     if peer.scheme == "tls" {
         cases.push(Case::new(name, "untrusted certificate", programs::untrusted_certificate(peer)));

@@ -61,7 +61,7 @@ pub async fn tokio(peer: Peer) -> Result<()> {
             ensure!(Command::new("sh").args(["-c", &kill]).status().await?.success(), "{kill} failed");
         }
     }
-    let last_words = if peer.name == "rabbitmq-ws" { "finishing the work" } else { "disconnected gracefully" };
+    let last_words = if peer.drops_last_receipt() { "finishing the work" } else { "disconnected gracefully" };
     succeeds(consumer, last_words).await?;
     ensure!(!lines.is_empty(), "Ctrl-C did not stop the consumer early");
     expect_stored(peer, &arguments[1], &Vec::from_iter(lines.iter().map(String::as_str))).await

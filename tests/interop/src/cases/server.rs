@@ -1,7 +1,10 @@
 //! The tokio driver in the server role, over WebSocket.
 
+use std::future::poll_fn;
+use std::pin::pin;
+
 use anyhow::{Context, Result, bail, ensure};
-use stomp_proto::{AckMode, Connection, Options, client, server};
+use stomp_proto::{AckMode, Connection, Options, Role, client, server};
 use stomp_tokio::{Driver, Endpoint, Stream, WebSocket};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex, split};
 use tokio::net::TcpListener;
@@ -54,7 +57,7 @@ fn body(number: u64) -> Vec<u8> {
 async fn talk(connection: Connection<stomp_proto::Client>, stream: impl Stream) -> Result<()> {
     let (mut driver, mut received, mut confirmed) = (Driver::new(connection, stream), 0, 0);
     driver.connection.subscribe("echo", AckMode::ClientIndividual)?;
-    while let Some(event) = driver.next().await {
+    while let Some(event) = next_with_cancels(&mut driver).await {
         let connection = &mut driver.connection;
         match event {
             client::Event::Connected(_) => {
@@ -76,11 +79,16 @@ async fn talk(connection: Connection<stomp_proto::Client>, stream: impl Stream) 
     Ok(())
 }
 
+/// Drops the driver's future each time that it has to wait, also in the middle of a write.
+async fn next_with_cancels<R: Role>(driver: &mut Driver<R, impl Stream>) -> Option<R::Event> {
+    poll_fn(|cx| pin!(driver.next()).poll(cx)).await
+}
+
 async fn echo(listener: TcpListener) -> Result<()> {
     let stream = WebSocket::accept(listener.accept().await?.0).await?;
     let mut driver = Driver::new(Connection::server(server::Config::new().one_frame_per_buffer(true)), stream);
     let (mut subscriber, mut sent, mut acked) = (None, 0, Vec::new());
-    while let Some(event) = driver.next().await {
+    while let Some(event) = next_with_cancels(&mut driver).await {
         let connection = &mut driver.connection;
         match &event {
             server::Event::Connect(_) => connection.accept()?,
