@@ -43,14 +43,14 @@ impl Connection {
 
     /// The next event.
     #[wasm_bindgen(js_name = pollEvent)]
-    pub fn poll_event(&mut self) -> Option<JsEvent> {
-        self.0.poll_event().map(convert)
+    pub fn poll_event(&mut self) -> Result<Option<JsEvent>> {
+        Ok(self.0.poll_event().map(convert))
     }
 
     /// The next buffer to write. Take one only when the last is written.
     #[wasm_bindgen(js_name = pollTransmit, unchecked_return_type = "Uint8Array<ArrayBuffer> | undefined")]
-    pub fn poll_transmit(&mut self) -> Option<Uint8Array> {
-        self.0.poll_transmit().map(|buffer| Uint8Array::from(&*buffer))
+    pub fn poll_transmit(&mut self) -> Result<Option<Uint8Array>> {
+        Ok(self.0.poll_transmit().map(|buffer| Uint8Array::from(&*buffer)))
     }
 
     /// When to tick and poll events at the latest.

@@ -1,6 +1,9 @@
 //! Events as the plain objects that `StompEvent` describes.
 
+use std::cell::RefCell;
+
 use js_sys::{Array, Object, Uint8Array};
+use stomp_proto::SubscriptionId;
 use stomp_proto::client::{Event, Message};
 use wasm_bindgen::prelude::*;
 
@@ -16,20 +19,24 @@ extern "C" {
 
     // A message's fields have setters of their own, which saves decoding their names each time.
     #[wasm_bindgen(method, setter)]
-    fn set_kind(this: &JsEvent, kind: &str);
+    fn set_kind(this: &JsEvent, kind: &JsValue);
     #[wasm_bindgen(method, setter)]
     fn set_frame(this: &JsEvent, frame: Frame);
     #[wasm_bindgen(method, setter)]
     fn set_token(this: &JsEvent, token: JsValue);
     #[wasm_bindgen(method, setter)]
-    fn set_subscription(this: &JsEvent, subscription: JsValue);
+    fn set_subscription(this: &JsEvent, subscription: &JsValue);
+}
+
+// Making a string costs more than parsing a frame, so those that repeat are kept.
+thread_local! {
+    static MESSAGE: JsValue = "message".into();
+    static LAST_SUBSCRIPTION: RefCell<(Option<SubscriptionId>, JsValue)> = RefCell::default();
 }
 
 impl JsEvent {
     fn new(kind: &str) -> Self {
-        let event: Self = Object::new().unchecked_into();
-        event.set_kind(kind);
-        event
+        Object::new().unchecked_into::<Self>().with("kind", kind)
     }
 
     fn with(self, name: &str, value: impl Into<JsValue>) -> Self {
@@ -37,11 +44,19 @@ impl JsEvent {
         self
     }
 
-    fn with_message(self, message: Message) -> Self {
-        self.set_token(message.token().to_js());
-        self.set_subscription(message.subscription().map_or(JsValue::UNDEFINED, Handle::to_js));
-        self.set_frame(Frame(message.into()));
-        self
+    fn message(kind: &JsValue, message: Message) -> Self {
+        let event: Self = Object::new().unchecked_into();
+        event.set_kind(kind);
+        event.set_token(message.token().to_js());
+        LAST_SUBSCRIPTION.with_borrow_mut(|(last, text)| {
+            if *last != message.subscription() {
+                *last = message.subscription();
+                *text = last.map_or(JsValue::UNDEFINED, Handle::to_js);
+            }
+            event.set_subscription(text);
+        });
+        event.set_frame(Frame(message.into()));
+        event
     }
 
     fn explained(self, code: &str, description: impl ToString, frame: Option<&stomp_proto::Frame>) -> Self {
@@ -58,8 +73,8 @@ pub fn convert(event: Event) -> JsEvent {
                 .with("heartBeat", Array::of2(&send.into(), &receive.into()))
                 .with("frame", Frame(stomp_proto::Frame::clone(&session)))
         }
-        Event::Message(message) => JsEvent::new("message").with_message(message),
-        Event::MessageHead(message) => JsEvent::new("message-head").with_message(message),
+        Event::Message(message) => MESSAGE.with(|kind| JsEvent::message(kind, message)),
+        Event::MessageHead(message) => JsEvent::message(&"message-head".into(), message),
         Event::Chunk { bytes, is_last } => {
             JsEvent::new("chunk").with("bytes", Uint8Array::from(&*bytes)).with("isLast", is_last)
         }

@@ -4,6 +4,8 @@ use js_sys::{Array, Uint8Array};
 use stomp_proto::Text;
 use wasm_bindgen::prelude::*;
 
+use crate::arguments::Result;
+
 /// A received frame. It keeps its read buffer alive until it is collected, or `free` is called.
 #[wasm_bindgen]
 pub struct Frame(pub(crate) stomp_proto::Frame);
@@ -20,33 +22,33 @@ impl Frame {
     }
 
     /// A copy of the body.
-    pub fn body(&self) -> Uint8Array {
-        self.0.body().into()
+    pub fn body(&self) -> Result<Uint8Array> {
+        Ok(self.0.body().into())
     }
 
     /// The body as UTF-8, with U+FFFD for what is not.
     #[wasm_bindgen(unchecked_return_type = "string")]
-    pub fn text(&self) -> JsValue {
-        String::from_utf8_lossy(self.0.body()).as_ref().into()
+    pub fn text(&self) -> Result<JsValue> {
+        Ok(String::from_utf8_lossy(self.0.body()).as_ref().into())
     }
 
     /// The first header of that name, with U+FFFD for what is not UTF-8.
     #[wasm_bindgen(unchecked_return_type = "string | undefined")]
-    pub fn header(&self, name: &str) -> JsValue {
-        self.0.header(name).map_or(JsValue::UNDEFINED, string)
+    pub fn header(&self, name: &str) -> Result<JsValue> {
+        Ok(self.0.header(name).map_or(JsValue::UNDEFINED, string))
     }
 
     /// Every header in wire order, repeats included.
     #[wasm_bindgen(unchecked_return_type = "[string, string][]")]
-    pub fn headers(&self) -> Array {
-        self.0.headers().map(|(name, value)| Array::of2(&string(name), &string(value))).collect()
+    pub fn headers(&self) -> Result<Array> {
+        Ok(self.0.headers().map(|(name, value)| Array::of2(&string(name), &string(value))).collect())
     }
 
     /// The same as unescaped bytes, for headers that are not UTF-8.
     #[wasm_bindgen(js_name = headerBytes, unchecked_return_type = "[Uint8Array, Uint8Array][]")]
-    pub fn header_bytes(&self) -> Array {
+    pub fn header_bytes(&self) -> Result<Array> {
         let bytes = |text: Text<'_>| Uint8Array::from(&*text.to_bytes());
-        self.0.headers().map(|(name, value)| Array::of2(&bytes(name), &bytes(value))).collect()
+        Ok(self.0.headers().map(|(name, value)| Array::of2(&bytes(name), &bytes(value))).collect())
     }
 
     /// A copy that holds only its own bytes, for keeping.

@@ -1,4 +1,7 @@
 //! A WebAssembly binding of the client role.
+//!
+//! Every method that returns a JavaScript object returns `Result`, even if it cannot fail. Node 20
+//! inlines a call that returns one bare `externref`, and aborts if it deoptimizes during that call.
 
 mod arguments;
 mod connection;
