@@ -45,9 +45,8 @@ build_wasm() {
   if [ ! wasm/node_modules/.package-lock.json -nt wasm/package-lock.json ]; then
     npm ci --silent --prefix wasm || return
   fi
-  PATH=$toolchain:$PATH cargo build -q --locked --release --manifest-path wasm/Cargo.toml \
-    --target wasm32-unknown-unknown || return
-  # --debug makes the glue check types and freed objects, which otherwise become stray pointers.
-  wasm-bindgen --debug --target web --out-name stomp --out-dir wasm/pkg \
+  PATH=$toolchain:$PATH RUSTFLAGS='-C target-feature=+simd128' \
+    cargo build -q --locked --release --manifest-path wasm/Cargo.toml --target wasm32-unknown-unknown || return
+  wasm-bindgen --target web --out-name stomp --out-dir wasm/pkg \
     "$out/wasm32-unknown-unknown/release/stomp_wasm.wasm"
 }

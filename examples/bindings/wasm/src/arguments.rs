@@ -1,6 +1,6 @@
 //! JavaScript values as the library's settings, options and handles, and its errors as exceptions.
 
-use js_sys::{Array, Reflect, TypeError, Uint8Array};
+use js_sys::{Array, JsString, Reflect, TypeError, Uint8Array};
 use stomp_proto::client::{AckToken, Config};
 use stomp_proto::{AckMode, Error, Options, SubscriptionId, TransactionId};
 use wasm_bindgen::prelude::*;
@@ -65,8 +65,13 @@ macro_rules! handles {
 
 handles!(SubscriptionId: b's', TransactionId: b't', AckToken: b'a');
 
-pub fn ack_mode(name: &str) -> Result<AckMode> {
-    AckMode::from_name(name).ok_or_else(|| wrong("the mode must be auto, client or client-individual"))
+/// A `&str` parameter is not checked, and the glue would take a number for a length.
+pub fn text(value: &JsString) -> Result<String> {
+    value.as_string().ok_or_else(|| wrong("expected a string"))
+}
+
+pub fn ack_mode(name: &JsString) -> Result<AckMode> {
+    AckMode::from_name(text(name)?).ok_or_else(|| wrong("the mode must be auto, client or client-individual"))
 }
 
 pub fn bytes(value: &JsValue) -> Result<Vec<u8>> {

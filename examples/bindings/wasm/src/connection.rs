@@ -1,11 +1,11 @@
 //! The connection.
 
-use js_sys::Uint8Array;
+use js_sys::{JsString, Uint8Array};
 use stomp_proto::client::AckToken;
 use stomp_proto::{Client, Timestamp};
 use wasm_bindgen::prelude::*;
 
-use crate::arguments::{Handle, JsOptions, JsSettings, Result, ack_mode, bytes, config, raise, with_options};
+use crate::arguments::{Handle, JsOptions, JsSettings, Result, ack_mode, bytes, config, raise, text, with_options};
 use crate::event::{JsEvent, convert};
 
 /// The client's end of a STOMP connection: bytes and time go in, events and bytes come out.
@@ -80,37 +80,37 @@ impl Connection {
     /// Queues a message. Only a receipt tells that it arrived.
     pub fn send(
         &mut self,
-        destination: &str,
+        destination: &JsString,
         #[wasm_bindgen(unchecked_param_type = "Uint8Array | string")] body: &JsValue,
         options: Option<JsOptions>,
     ) -> Result {
-        let body = bytes(body)?;
-        with_options(options, |options| self.0.send_with(destination, body, options))
+        let (destination, body) = (text(destination)?, bytes(body)?);
+        with_options(options, |options| self.0.send_with(&destination, body, options))
     }
 
     /// Subscribes, now or once connected, and again after each `reconnect`.
     #[wasm_bindgen(unchecked_return_type = "Subscription")]
     pub fn subscribe(
         &mut self,
-        destination: &str,
-        #[wasm_bindgen(unchecked_param_type = "AckMode")] mode: &str,
+        destination: &JsString,
+        #[wasm_bindgen(unchecked_param_type = "AckMode")] mode: &JsString,
         options: Option<JsOptions>,
     ) -> Result<JsValue> {
-        let mode = ack_mode(mode)?;
-        with_options(options, |options| self.0.subscribe_with(destination, mode, options)).map(Handle::to_js)
+        let (destination, mode) = (text(destination)?, ack_mode(mode)?);
+        with_options(options, |options| self.0.subscribe_with(&destination, mode, options)).map(Handle::to_js)
     }
 
     /// `subscribe` under an id of the caller's, as durable subscriptions need.
     #[wasm_bindgen(js_name = subscribeAs, unchecked_return_type = "Subscription")]
     pub fn subscribe_as(
         &mut self,
-        id: &str,
-        destination: &str,
-        #[wasm_bindgen(unchecked_param_type = "AckMode")] mode: &str,
+        id: &JsString,
+        destination: &JsString,
+        #[wasm_bindgen(unchecked_param_type = "AckMode")] mode: &JsString,
         options: Option<JsOptions>,
     ) -> Result<JsValue> {
-        let mode = ack_mode(mode)?;
-        with_options(options, |options| self.0.subscribe_as(id, destination, mode, options)).map(Handle::to_js)
+        let (id, destination, mode) = (text(id)?, text(destination)?, ack_mode(mode)?);
+        with_options(options, |options| self.0.subscribe_as(&id, &destination, mode, options)).map(Handle::to_js)
     }
 
     /// Ends a subscription. Its unsettled messages expire.
@@ -125,8 +125,9 @@ impl Connection {
 
     /// Unsubscribes by id, also one that was never used here.
     #[wasm_bindgen(js_name = unsubscribeId)]
-    pub fn unsubscribe_id(&mut self, id: &str, options: Option<JsOptions>) -> Result {
-        with_options(options, |options| self.0.unsubscribe_id(id, options))
+    pub fn unsubscribe_id(&mut self, id: &JsString, options: Option<JsOptions>) -> Result {
+        let id = text(id)?;
+        with_options(options, |options| self.0.unsubscribe_id(&id, options))
     }
 
     /// Tells the broker that a message was consumed.
@@ -179,8 +180,8 @@ impl Connection {
 
     /// Changes the login and passcode for every CONNECT that has not left yet.
     #[wasm_bindgen(js_name = setCredentials)]
-    pub fn set_credentials(&mut self, login: &str, passcode: &str) -> Result {
-        self.0.set_credentials(login, passcode).map_err(raise)
+    pub fn set_credentials(&mut self, login: &JsString, passcode: &JsString) -> Result {
+        self.0.set_credentials(text(login)?, text(passcode)?).map_err(raise)
     }
 
     /// Begins a graceful close. Keep driving until the connection is finished.

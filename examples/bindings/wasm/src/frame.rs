@@ -1,10 +1,10 @@
 //! Received frames. Headers and bodies become JavaScript values only when they are read.
 
-use js_sys::{Array, Uint8Array};
+use js_sys::{Array, JsString, Uint8Array};
 use stomp_proto::Text;
 use wasm_bindgen::prelude::*;
 
-use crate::arguments::Result;
+use crate::arguments::{Result, text};
 
 /// A received frame. It keeps its read buffer alive until it is collected, or `free` is called.
 #[wasm_bindgen]
@@ -34,8 +34,8 @@ impl Frame {
 
     /// The first header of that name, with U+FFFD for what is not UTF-8.
     #[wasm_bindgen(unchecked_return_type = "string | undefined")]
-    pub fn header(&self, name: &str) -> Result<JsValue> {
-        Ok(self.0.header(name).map_or(JsValue::UNDEFINED, string))
+    pub fn header(&self, name: &JsString) -> Result<JsValue> {
+        Ok(self.0.header(&text(name)?).map_or(JsValue::UNDEFINED, string))
     }
 
     /// Every header in wire order, repeats included.

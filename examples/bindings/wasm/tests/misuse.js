@@ -48,7 +48,7 @@ test("wrong types are refused, and the connection goes on", () => {
   const { connection, subscription, message } = openSession();
   assertRefused(
     connection,
-    (/** @type {Error} */ error) => ["Error", "TypeError"].includes(error.name),
+    TypeError,
     (c) => c.ack(null),
     (c) => c.commit(subscription),
     (c) => c.receiveBytes(null),
@@ -89,11 +89,11 @@ test("a frame outlives its connection, and nothing works once freed", () => {
     message: { frame },
   } = openSession();
   connection.free();
-  assert.throws(() => connection.tick(0), /moved value/);
+  assert.throws(() => connection.tick(0), /null pointer/);
   assert.deepEqual([frame.command, frame.text(), frame.header("ack")], ["MESSAGE", "hello", "a:1"]);
   assert.deepEqual([frame.header("missing"), frame.headers()[2]], [undefined, ["raw", "\ufffd"]]);
   frame.free();
-  assert.throws(() => frame.body(), /moved value/);
+  assert.throws(() => frame.body(), /null pointer/);
 });
 
 test("text, records and the small profile are accepted", () => {
