@@ -50,13 +50,11 @@ impl Config {
     /// The profile for a chip with 16 KiB of RAM: heads up to 1 KiB, bodies over 512 bytes in
     /// pieces, and marks of 256 bytes in and 512 out.
     pub fn small_device() -> Self {
-        Self::new()
-            .limits(Limits { max_head: 1024, max_body: 512 })
-            .bodies_in_pieces_above(512)
-            .read_mark(256)
-            .output_mark(512)
-            .max_joined(256)
-            .remembered(4)
+        let mut config = Self::new();
+        config.shared.limits = Limits { max_head: 1024, max_body: 512 };
+        (config.shared.read_mark, config.shared.output_mark, config.shared.max_joined) = (256, 512, 256);
+        (config.role.max_whole_body, config.role.remembered) = (512, 4);
+        config
     }
 
     /// The login and passcode. None are sent by default.

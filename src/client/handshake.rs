@@ -1,11 +1,12 @@
 use alloc::{boxed::Box, string::String};
 
 use super::broker::Broker;
+use super::config::Settings;
 use super::session::State;
 use super::{Client, Config, Connected, Event};
 use crate::codec::Payload;
-use crate::connection::{Cause, Connection, Error, Link, Violation, is_reserved};
-use crate::wire::{Command, EncodeError, Excerpt, Frame, Habits, Version, Writer};
+use crate::connection::{Cause, Connection, Error, Link, SharedSettings, Violation, is_reserved};
+use crate::wire::{Command, Excerpt, Frame, Habits, Version, Writer};
 
 impl Connection<Client> {
     /// A client with CONNECT queued.
@@ -18,10 +19,12 @@ impl Connection<Client> {
                 return Err(Error::ReservedHeader { name: Excerpt::of(name.as_bytes()), command: Command::Connect });
             }
         }
+        let version = shared.versions.iter().last().ok_or(Error::NoVersions)?;
+        Writer::check(Command::Connect, version, &|writer| write_connect(writer, &shared, &settings))?;
         let mut link = Link::new(&shared);
         link.decoder.parser().restrict(u32::MAX, settings.max_whole_body);
         let role = Client {
-            version: shared.versions.iter().last().ok_or(Error::NoVersions)?,
+            version,
             shared,
             settings,
             state: State::Dialling,
@@ -35,7 +38,7 @@ impl Connection<Client> {
             follows_error: false,
         };
         let mut connection = Self::new(link, role);
-        connection.queue_connect()?;
+        connection.queue_connect();
         Ok(connection)
     }
 
@@ -46,27 +49,15 @@ impl Connection<Client> {
         self.role.settings.credentials = Some((login, passcode));
         if self.role.state == State::Dialling && self.link.is_live() {
             self.link.outbox.clear();
-            self.queue_connect()?;
+            self.queue_connect();
         }
         Ok(())
     }
 
-    pub(super) fn queue_connect(&mut self) -> Result<(), EncodeError> {
+    pub(super) fn queue_connect(&mut self) {
         let Client { shared, settings, .. } = &self.role;
         self.link.outbox.habits = Habits { unescapes: settings.doubles_backslashes, ..Habits::default() };
-        self.link.write(Command::Connect, Payload::default(), &|writer| {
-            shared.versions.write("accept-version", writer);
-            if let Some(host) = &settings.host {
-                writer.standard("host", host);
-            }
-            if let Some((login, passcode)) = &settings.credentials {
-                write_credentials(writer, login, passcode);
-            }
-            shared.heart_beat.write(writer);
-            for (name, value) in &settings.headers {
-                writer.header(name, value);
-            }
-        })
+        self.link.write_own(Command::Connect, Payload::default(), &|writer| write_connect(writer, shared, settings));
     }
 
     pub(super) fn on_handshake_frame(&mut self, frame: Frame) -> Result<(), Cause> {
@@ -110,6 +101,20 @@ impl Client {
         !settings.doubles_backslashes
             && (settings.host.as_deref().is_some_and(has_one)
                 || pairs.any(|(name, value)| has_one(name) || has_one(value)))
+    }
+}
+
+fn write_connect(writer: &mut Writer<'_>, shared: &SharedSettings, settings: &Settings) {
+    shared.versions.write("accept-version", writer);
+    if let Some(host) = &settings.host {
+        writer.standard("host", host);
+    }
+    if let Some((login, passcode)) = &settings.credentials {
+        write_credentials(writer, login, passcode);
+    }
+    shared.heart_beat.write(writer);
+    for (name, value) in &settings.headers {
+        writer.header(name, value);
     }
 }
 

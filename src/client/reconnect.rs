@@ -66,7 +66,7 @@ impl Connection<Client> {
         role.state = State::Dialling;
         role.version = role.shared.versions.iter().last()?;
         self.link.reopen();
-        self.queue_connect().ok()?;
+        self.queue_connect();
         Some(delay.into())
     }
 

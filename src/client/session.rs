@@ -125,8 +125,8 @@ impl Session for Client {
         None
     }
 
-    fn on_piece(bytes: Bytes, is_last: bool) -> Option<Event> {
-        Some(Event::Chunk { bytes, is_last })
+    fn on_piece(connection: &mut Connection<Self>, bytes: Bytes, is_last: bool) {
+        connection.emit(Event::Chunk { bytes, is_last });
     }
 
     fn on_malformed(connection: &mut Connection<Self>, error: DecodeError) {
@@ -187,7 +187,7 @@ impl Session for Client {
         role.acks.expire_all();
         role.backoff.note_close(connection.link.timers.now(), &role.settings);
         (role.last_error, role.follows_error) = (None, false);
-        connection.events.push_back(Event::Closed(reason));
+        connection.emit(Event::Closed(reason));
     }
 
     fn wanted_tick(connection: &Connection<Self>) -> Option<Timestamp> {

@@ -139,7 +139,7 @@ impl Connection<Client> {
             serial += 1;
             let mut id = vec![b's'; 1 + wire::decimal_len(serial)];
             wire::write_decimal(serial, &mut id[1..]);
-            let id: String = id.into_iter().map(char::from).collect();
+            let id = String::from_utf8(id).unwrap_or_default();
             if self.role.subscriptions.find_id(&id).is_none() {
                 return self.add_subscription(serial, id, destination, mode, options);
             }

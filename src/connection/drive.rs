@@ -159,6 +159,7 @@ impl<R: Role> Connection<R> {
 
     /// The body of `poll_event`. Each role compiles it once, inside this crate.
     #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(target_os = "none", inline(never))]
     pub(crate) fn next_event(&mut self) -> Option<R::Event> {
         loop {
             if !self.events.is_empty() {
@@ -188,7 +189,7 @@ impl<R: Role> Connection<R> {
     #[inline(never)]
     fn run_out_of_frames(&mut self) {
         match self.link.decoder.next_piece() {
-            Ok(Some((bytes, is_last))) => return self.events.extend(R::on_piece(bytes, is_last)),
+            Ok(Some((bytes, is_last))) => return R::on_piece(self, bytes, is_last),
             Ok(None) => self.link.note_parsed(),
             Err(error) => return self.refuse_input(error),
         }

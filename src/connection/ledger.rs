@@ -1,8 +1,6 @@
 use alloc::vec::Vec;
 use core::ops;
 
-use smallvec::SmallVec;
-
 use super::{Chain, Key, Table};
 use crate::wire::Command;
 
@@ -16,10 +14,16 @@ pub(crate) struct Ledger {
     chains: Vec<Chain>,
 }
 
+/// The usual ids of RabbitMQ and ActiveMQ fit inline.
+#[cfg(not(target_os = "none"))]
+type Id = smallvec::SmallVec<[u8; 64]>;
+#[cfg(target_os = "none")]
+type Id = Vec<u8>;
+
 #[derive(Default)]
 pub(crate) struct Entry {
-    /// What an ack names the message by. The usual ids of RabbitMQ and ActiveMQ fit inline.
-    pub(crate) id: SmallVec<[u8; 64]>,
+    /// What an ack names the message by.
+    pub(crate) id: Id,
     /// The role's own note about the message.
     pub(crate) tag: u64,
     pub(crate) subscription: u32,
@@ -62,8 +66,8 @@ impl Ledger {
 
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn open(&mut self, subscription: u32, serial: u64, id: &[u8], tag: u64) -> Key {
-        if self.chains.len() <= subscription as usize {
-            self.chains.resize(subscription as usize + 1, Chain::EMPTY);
+        while self.chains.len() <= subscription as usize {
+            self.chains.push(Chain::EMPTY);
         }
         let (key, entry) = self.entries.claim(&mut self.chains[subscription as usize], serial);
         entry.id.clear();

@@ -191,7 +191,7 @@ impl Link {
         self.outbox.write(command, self.dialect, body, headers)
     }
 
-    /// Writes a frame whose headers are all the connection's own, and so cannot be refused.
+    /// Writes a frame whose headers are the connection's own or have been checked.
     pub(crate) fn write_own(&mut self, command: Command, body: Payload<'_>, headers: &dyn Fn(&mut Writer<'_>)) {
         let written = self.write(command, body, headers);
         debug_assert_eq!(written, Ok(()));

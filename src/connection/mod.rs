@@ -6,6 +6,7 @@ mod drive;
 mod error;
 mod handle;
 mod heart_beat;
+mod index;
 mod ledger;
 mod link;
 mod options;
@@ -26,11 +27,12 @@ pub(crate) use {
     config::{SharedSettings, Versions},
     handle::Owner,
     heart_beat::HeartBeat,
+    index::Index,
     ledger::{Claims, Entry, Ledger, Span, Verdict},
     link::Link,
     options::is_reserved,
     role::Session,
-    table::{Chain, Index, Key, Table},
+    table::{Chain, Key, Table},
     time::Millis,
     timers::Timer,
 };

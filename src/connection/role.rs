@@ -36,12 +36,11 @@ pub trait Session: Sized {
     where
         Self: Role;
 
-    /// The event for part of a large body, if the role asked for bodies in pieces.
-    fn on_piece(_bytes: Bytes, _is_last: bool) -> Option<<Self as Role>::Event>
+    /// Takes part of a large body, if the role asked for bodies in pieces.
+    fn on_piece(_connection: &mut Connection<Self>, _bytes: Bytes, _is_last: bool)
     where
         Self: Role,
     {
-        None
     }
 
     fn on_malformed(connection: &mut Connection<Self>, error: DecodeError)

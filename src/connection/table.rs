@@ -4,7 +4,6 @@ use alloc::vec::Vec;
 use core::ops;
 
 use bytes::{Buf, BufMut};
-use hashbrown::HashTable;
 
 const NONE: u32 = u32::MAX;
 
@@ -204,45 +203,5 @@ impl<T> ops::IndexMut<u32> for Table<T> {
     #[inline]
     fn index_mut(&mut self, slot: u32) -> &mut T {
         &mut self.nodes[slot as usize].value
-    }
-}
-
-/// Finds a table's slots by the hash of something that they hold.
-#[derive(Default)]
-pub(crate) struct Index(HashTable<(u32, u32)>);
-
-/// The table takes its position from the low bits of a hash and its tag from the high ones.
-#[inline]
-fn widen(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
-}
-
-impl Index {
-    pub(crate) fn insert(&mut self, hash: u32, slot: u32) {
-        self.0.insert_unique(widen(hash), (hash, slot), |&(hash, _)| widen(hash));
-    }
-
-    pub(crate) fn remove(&mut self, hash: u32, slot: u32) {
-        if let Ok(entry) = self.0.find_entry(widen(hash), |&(_, found)| found == slot) {
-            entry.remove();
-        }
-    }
-
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub(crate) fn find(&self, hash: u32, is_it: impl Fn(u32) -> bool) -> Option<u32> {
-        self.0.find(widen(hash), |entry| entry.0 == hash && is_it(entry.1)).map(|entry| entry.1)
-    }
-
-    /// The slots that were inserted with this hash.
-    #[inline]
-    pub(crate) fn candidates(&self, hash: u32) -> impl Iterator<Item = u32> {
-        self.0.iter_hash(widen(hash)).filter(move |entry| entry.0 == hash).map(|entry| entry.1)
-    }
-
-    /// Gives the memory back if nothing is stored.
-    pub(crate) fn trim(&mut self) {
-        if self.0.is_empty() {
-            *self = Self::default();
-        }
     }
 }

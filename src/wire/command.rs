@@ -1,6 +1,6 @@
 use core::fmt;
 
-use super::Version;
+use super::{HAS_SHORT_CUTS, Version};
 
 /// The first line of a frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -83,6 +83,9 @@ impl Command {
     /// The command that `input` starts with, and the length of its line, EOL included.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn read_line(input: &[u8]) -> Option<(Self, usize)> {
+        if !HAS_SHORT_CUTS {
+            return Self::read_any_line(input);
+        }
         // Named one by one, the busy commands compile to a comparison of integers each.
         (Self::Message.line_of(input))
             .or_else(|| Self::Send.line_of(input))

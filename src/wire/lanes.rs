@@ -3,6 +3,8 @@
 //! A comparison gives a mask, which combines with `|`, `&` and `!`. [`bits`] turns it into a
 //! number whose bit `i` stands for byte `i`.
 
+use super::HAS_SHORT_CUTS;
+
 #[cfg(target_os = "none")]
 pub(super) use bytewise::{Mask, below, bits, equal};
 #[cfg(not(target_os = "none"))]
@@ -54,7 +56,7 @@ mod bytewise {
 /// The first `wanted` in `bytes`, for matches so near that a call to memchr would cost more.
 #[cfg_attr(not(target_os = "none"), inline(always))]
 pub(crate) fn find(bytes: &[u8], wanted: u8) -> Option<usize> {
-    let Some(last) = bytes.last_chunk().filter(|_| !cfg!(target_os = "none")) else {
+    let Some(last) = bytes.last_chunk().filter(|_| HAS_SHORT_CUTS) else {
         return bytes.iter().position(|&byte| byte == wanted);
     };
     for (number, chunk) in bytes.as_chunks().0.iter().enumerate() {

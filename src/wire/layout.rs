@@ -1,7 +1,7 @@
 //! Where a frame's parts are, and how its headers are found.
 
 use super::lanes::{self, WIDTH};
-use super::{Command, Text};
+use super::{Command, HAS_SHORT_CUTS, Text};
 
 /// All that a parse learns about a frame, apart from its bytes.
 #[derive(Clone, Copy, Debug)]
@@ -52,7 +52,7 @@ impl Layout {
     /// Remembers the line of that number, which is at `position` and begins with `start`.
     #[inline(always)]
     pub(super) fn note(&mut self, number: usize, position: usize, start: &[u8], name_len: usize) {
-        if number <= LAST_NOTED {
+        if HAS_SHORT_CUTS && number <= LAST_NOTED {
             (self.tags[number], self.starts[number]) = (tag(start, name_len), position as u16);
         }
     }
@@ -83,7 +83,7 @@ impl Layout {
     pub(super) fn header<'a>(&self, frame: &'a [u8], name: &str) -> Option<Text<'a>> {
         let name = name.as_bytes();
         let mut line = 0;
-        if is_spelled_as_is(name) {
+        if HAS_SHORT_CUTS && is_spelled_as_is(name) {
             let candidates = lanes::bits(lanes::equal(&self.tags, tag(name, name.len())));
             let number = (candidates | 1 << LAST_NOTED).trailing_zeros() as usize;
             line = self.starts[number].into();

@@ -30,6 +30,9 @@ mod text;
 mod version;
 mod writer;
 
+/// On a microcontroller flash is dearer than time, so the short cuts are left out.
+const HAS_SHORT_CUTS: bool = !cfg!(target_os = "none");
+
 pub use command::Command;
 pub use error::{DecodeError, EncodeError, Excerpt, HeaderFault};
 pub use frame::Frame;

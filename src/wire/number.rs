@@ -17,14 +17,25 @@ pub(crate) fn decimal_len(number: u64) -> usize {
     if number < 1000 {
         return 1 + usize::from(number >= 10) + usize::from(number >= 100);
     }
-    number.ilog10() as usize + 1
+    let (mut len, mut rest) = (3, number);
+    while rest >= 1000 {
+        (len, rest) = (len + 1, tenth(rest));
+    }
+    len
 }
 
 /// Fills `room`, which is [`decimal_len`] long.
 #[inline]
 pub(crate) fn write_decimal(mut number: u64, room: &mut [u8]) {
     for digit in room.iter_mut().rev() {
-        *digit = b'0' + (number % 10) as u8;
-        number /= 10;
+        let rest = tenth(number);
+        *digit = b'0' + (number - rest * 10) as u8;
+        number = rest;
     }
+}
+
+/// `number / 10` by its reciprocal. For a microcontroller the compiler would link a long division.
+#[inline]
+fn tenth(number: u64) -> u64 {
+    ((u128::from(number) * 0xcccc_cccc_cccc_cccd) >> 67) as u64
 }

@@ -1,7 +1,7 @@
 use super::layout::{ESCAPED, Layout};
 use super::number::leading_number;
 use super::scan::Scan;
-use super::{Command, DecodeError, Excerpt, Frame, Limits, Version};
+use super::{Command, DecodeError, Excerpt, Frame, HAS_SHORT_CUTS, Limits, Version, lanes};
 
 /// A line that is no command is refused once this much of it is here.
 const LONGEST_COMMAND_LINE: usize = "UNSUBSCRIBE\n".len();
@@ -287,8 +287,8 @@ impl Parser {
 
 #[inline]
 pub(super) fn find_nul(body: &[u8]) -> Option<usize> {
-    if cfg!(target_os = "none") {
-        super::lanes::find(body, 0)
+    if !HAS_SHORT_CUTS {
+        lanes::find(body, 0)
     } else if body.first() == Some(&0) {
         Some(0)
     } else {
@@ -301,7 +301,7 @@ pub(super) fn find_nul(body: &[u8]) -> Option<usize> {
 #[inline]
 fn await_command(start: &[u8]) -> Result<(), DecodeError> {
     let line = &start[..start.len().min(LONGEST_COMMAND_LINE)];
-    if line.contains(&b'\n') || line.len() == LONGEST_COMMAND_LINE && start != b"UNSUBSCRIBE\r" {
+    if lanes::find(line, b'\n').is_some() || line.len() == LONGEST_COMMAND_LINE && start != b"UNSUBSCRIBE\r" {
         return Err(unknown_command(line));
     }
     Ok(())

@@ -1,13 +1,14 @@
-//! The one pass over a frame's header lines, 64 bytes at a time.
+//! The one pass over a frame's header lines, a block of 64 bytes at a time.
 //!
 //! Each fault is tied to a position and the earliest wins, so the result cannot depend on where
 //! blocks or reads begin.
 
 use super::lanes::{self, Mask, WIDTH};
 use super::layout::{self, ESCAPED, Layout, NOT_ASCII};
-use super::{Command, DecodeError, HeaderFault, Version, text};
+use super::{Command, DecodeError, HAS_SHORT_CUTS, HeaderFault, Version, text};
 
-const BLOCK: usize = 64;
+/// As many bytes as a register has bits to mark them with.
+const BLOCK: usize = usize::BITS as usize;
 
 /// A block and the byte after it, which tells what a backslash at its end is.
 type Window = [u8; BLOCK + 1];
@@ -53,7 +54,7 @@ impl Scan {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn resume(&mut self, frame: &[u8]) -> Result<bool, DecodeError> {
         // Flash is too small for two copies of the loop, and the strict one serves both.
-        if self.layout.command.has_foreign_headers() && !cfg!(target_os = "none") {
+        if self.layout.command.has_foreign_headers() && HAS_SHORT_CUTS {
             self.read::<false>(frame)
         } else {
             self.read::<true>(frame)
@@ -72,12 +73,14 @@ impl Scan {
             };
             let block = rest.first_chunk().unwrap_or_else(|| padded.insert(pad(rest)));
             let mut line_ends = mark(block, |bytes, _| lanes::equal(bytes, b'\n'));
-            let rare =
-                if self.expects_escapes || has_any(block, |bytes| lanes::equal(bytes, b'\\') | odd::<STRICT>(bytes)) {
-                    self.mark_rare::<STRICT>(block)
-                } else {
-                    0
-                };
+            let rare = if !HAS_SHORT_CUTS
+                || self.expects_escapes
+                || has_any(block, |bytes| lanes::equal(bytes, b'\\') | odd::<STRICT>(bytes))
+            {
+                self.mark_rare::<STRICT>(block)
+            } else {
+                0
+            };
             while line_ends != 0 {
                 let end = position + line_ends.trailing_zeros() as usize;
                 if let Some(stop) = self.read_line(frame, count, line, end) {
@@ -112,9 +115,7 @@ impl Scan {
         if end == line {
             return Some(Stop::BlankLine);
         }
-        if let Some(start) =
-            frame.get(line..line + WIDTH).and_then(<[u8]>::first_chunk).filter(|_| !cfg!(target_os = "none"))
-        {
+        if let Some(start) = frame.get(line..line + WIDTH).and_then(<[u8]>::first_chunk).filter(|_| HAS_SHORT_CUTS) {
             let name_len = lanes::bits(lanes::equal(start, b':')).trailing_zeros() as usize;
             if (2..WIDTH).contains(&name_len) && name_len < end - line {
                 self.layout.note(number, line, start, name_len);
@@ -143,7 +144,7 @@ impl Scan {
 
     /// Marks the odd bytes, and each backslash but that of `\c`, which ActiveMQ has in every id.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn mark_rare<const STRICT: bool>(&mut self, window: &Window) -> u64 {
+    fn mark_rare<const STRICT: bool>(&mut self, window: &Window) -> usize {
         let backslash = |bytes: &_| lanes::equal(bytes, b'\\');
         self.layout.flags |= u8::from(has_any(window, backslash) & self.is_escaped()) * ESCAPED;
         mark(window, |bytes, following| backslash(bytes) & !lanes::equal(following, b'c') | odd::<STRICT>(bytes))
@@ -151,13 +152,13 @@ impl Scan {
 
     /// Checks the bytes marked in `rare`. Returns false if the input ends inside an escape.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn read_rare(&mut self, frame: &[u8], position: usize, rare: u64) -> Result<bool, DecodeError> {
+    fn read_rare(&mut self, frame: &[u8], position: usize, rare: usize) -> Result<bool, DecodeError> {
         if rare == 0 { Ok(true) } else { self.read_suspects(frame, position, rare) }
     }
 
     #[cold]
     #[inline(never)]
-    fn read_suspects(&mut self, frame: &[u8], position: usize, mut suspects: u64) -> Result<bool, DecodeError> {
+    fn read_suspects(&mut self, frame: &[u8], position: usize, mut suspects: usize) -> Result<bool, DecodeError> {
         let command = self.layout.command;
         while suspects != 0 {
             let offset = position + suspects.trailing_zeros() as usize;
@@ -193,7 +194,7 @@ impl Scan {
     #[inline]
     fn finish(&mut self, head: &[u8]) -> Result<(), DecodeError> {
         self.layout.head_len = head.len() as u32;
-        if head.len() > u16::MAX.into() {
+        if HAS_SHORT_CUTS && head.len() > u16::MAX.into() {
             self.layout.forget_notes();
         }
         if self.layout.has(NOT_ASCII) && !self.layout.command.has_foreign_headers() {
@@ -217,9 +218,9 @@ fn odd<const STRICT: bool>(bytes: &[u8; WIDTH]) -> Mask {
 
 /// A bit for each byte of the block that `test` picks, given some bytes and those one further on.
 #[cfg_attr(not(target_os = "none"), inline(always))]
-fn mark(window: &Window, test: impl Fn(&[u8; WIDTH], &[u8; WIDTH]) -> Mask) -> u64 {
+fn mark(window: &Window, test: impl Fn(&[u8; WIDTH], &[u8; WIDTH]) -> Mask) -> usize {
     let chunks = window.as_chunks().0.iter().zip(window[1..].as_chunks().0).rev();
-    chunks.fold(0, |marks, (bytes, following)| marks << WIDTH | u64::from(lanes::bits(test(bytes, following))))
+    chunks.fold(0, |marks, (bytes, following)| marks << WIDTH | lanes::bits(test(bytes, following)) as usize)
 }
 
 #[cfg_attr(not(target_os = "none"), inline(always))]

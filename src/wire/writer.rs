@@ -2,7 +2,7 @@ use core::fmt;
 
 use super::number::{decimal_len, write_decimal};
 use super::plain::copy_if_plain;
-use super::{Command, EncodeError, Excerpt, HeaderFault, Text, Version};
+use super::{Command, EncodeError, Excerpt, HAS_SHORT_CUTS, HeaderFault, Text, Version};
 
 /// Writes one frame into a buffer that the caller owns.
 ///
@@ -141,7 +141,7 @@ impl<'a> Writer<'a> {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn put_line(&mut self, name: Text<'_>, value: Text<'_>, is_name_plain: bool) -> Result<(), HeaderFault> {
         let (start, raw_name, raw_value) = (self.len, name.as_wire(), value.as_wire());
-        if let Some(room) = self.advance(raw_name.len() + raw_value.len() + 2).filter(|_| !cfg!(target_os = "none"))
+        if let Some(room) = self.advance(raw_name.len() + raw_value.len() + 2).filter(|_| HAS_SHORT_CUTS)
             && let (name_room, [colon, value_room @ .., line_end]) = room.split_at_mut(raw_name.len())
         {
             (*colon, *line_end) = (b':', b'\n');
