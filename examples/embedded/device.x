@@ -1,0 +1,1 @@
+/* No device interrupts are used. */
