@@ -1,5 +1,10 @@
 //! Every test that needs no broker, in one binary so that it links once.
 
+mod api;
 mod checks;
+mod ends;
+mod frames;
+mod limits;
+mod memory;
 mod properties;
 mod scenario;
