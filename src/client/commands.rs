@@ -74,15 +74,20 @@ impl Request<'_, '_> {
         link: &mut Link,
         own_headers: &(impl Fn(&mut Writer<'_>) + ?Sized),
     ) -> Result<(), EncodeError> {
-        link.write(self.command, self.body, &|writer| {
-            own_headers(writer);
-            if let Some(transaction) = self.transaction {
-                writer.put_number("transaction:t", transaction.serial, "\n");
-            }
-            if let Some(serial) = self.receipt {
-                writer.put_number("receipt:r", serial, "\n");
-            }
-            self.options.write(writer);
-        })
+        link.write(
+            self.command,
+            self.body,
+            #[cfg_attr(not(target_os = "none"), inline(always))]
+            |writer| {
+                own_headers(writer);
+                if let Some(transaction) = self.transaction {
+                    writer.put_number("transaction:t", transaction.serial, "\n");
+                }
+                if let Some(serial) = self.receipt {
+                    writer.put_number("receipt:r", serial, "\n");
+                }
+                self.options.write(writer);
+            },
+        )
     }
 }

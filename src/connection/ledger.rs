@@ -1,7 +1,7 @@
 use alloc::vec::Vec;
 use core::ops;
 
-use super::{Chain, Key, Table};
+use super::{Chain, Kept, Key, Table};
 use crate::wire::Command;
 
 /// The unsettled messages of a connection, and which of them an ack covers.
@@ -14,16 +14,10 @@ pub(crate) struct Ledger {
     chains: Vec<Chain>,
 }
 
-/// The usual ids of RabbitMQ and ActiveMQ fit inline.
-#[cfg(not(target_os = "none"))]
-type Id = smallvec::SmallVec<[u8; 64]>;
-#[cfg(target_os = "none")]
-type Id = Vec<u8>;
-
 #[derive(Default)]
 pub(crate) struct Entry {
-    /// What an ack names the message by.
-    pub(crate) id: Id,
+    /// What an ack names the message by. The usual ids of RabbitMQ and ActiveMQ fit inline.
+    pub(crate) id: Kept<64>,
     /// The role's own note about the message.
     pub(crate) tag: u64,
     pub(crate) subscription: u32,
@@ -70,8 +64,7 @@ impl Ledger {
             self.chains.push(Chain::EMPTY);
         }
         let (key, entry) = self.entries.claim(&mut self.chains[subscription as usize], serial);
-        entry.id.clear();
-        entry.id.extend_from_slice(id);
+        entry.id.set(id);
         (entry.tag, entry.subscription, entry.pending) = (tag, subscription, None);
         key
     }

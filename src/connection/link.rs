@@ -186,9 +186,9 @@ impl Link {
         &mut self,
         command: Command,
         body: Payload<'_>,
-        headers: &dyn Fn(&mut Writer<'_>),
+        headers: impl Fn(&mut Writer<'_>),
     ) -> Result<(), EncodeError> {
-        self.outbox.write(command, self.dialect, body, headers)
+        self.outbox.write(command, self.dialect, body, &headers)
     }
 
     /// Writes a frame whose headers are the connection's own or have been checked.

@@ -7,6 +7,7 @@ mod error;
 mod handle;
 mod heart_beat;
 mod index;
+mod kept;
 mod ledger;
 mod link;
 mod options;
@@ -28,6 +29,7 @@ pub(crate) use {
     handle::Owner,
     heart_beat::HeartBeat,
     index::Index,
+    kept::Kept,
     ledger::{Claims, Entry, Ledger, Span, Verdict},
     link::Link,
     options::is_reserved,

@@ -93,15 +93,20 @@ impl Connection<Server> {
         let in_flight = role.in_flight.get_or_insert_default();
         let key = in_flight.unsettled.ledger.next_key(role.last_serial + 1);
         let start = link.outbox.written();
-        link.write(Command::Message, body, &|writer| {
-            writer.echo("subscription", role.subscriptions.table[slot].0.text().as_wire());
-            writer.standard("destination", destination);
-            writer.standard("message-id", message_id);
-            if has_ack_header {
-                super::acks::write_ack_header(writer, key);
-            }
-            options.write(writer);
-        })?;
+        link.write(
+            Command::Message,
+            body,
+            #[inline(always)]
+            |writer| {
+                writer.echo("subscription", role.subscriptions.table[slot].0.text().as_wire());
+                writer.standard("destination", destination);
+                writer.standard("message-id", message_id);
+                if has_ack_header {
+                    super::acks::write_ack_header(writer, key);
+                }
+                options.write(writer);
+            },
+        )?;
         role.last_serial = key.serial;
         let unacked = (!needs_ack).then_some((key.serial, tag));
         in_flight.queued.push_back(Queued { output: start..link.outbox.written(), unacked });

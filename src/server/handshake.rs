@@ -24,7 +24,7 @@ impl Connection<Server> {
         self.check_deciding()?;
         options.check(Command::Connected)?;
         let (version, heart_beat) = (self.version(), self.role.heart_beat);
-        self.link.write(Command::Connected, Payload::default(), &|writer| {
+        self.link.write(Command::Connected, Payload::default(), |writer| {
             writer.standard("version", version.as_str());
             heart_beat.write(writer);
             options.write(writer);

@@ -1,9 +1,8 @@
 use core::hash::{BuildHasher, Hasher};
 
 use foldhash::fast::RandomState;
-use smallvec::SmallVec;
 
-use crate::connection::{Chain, Index, Key, Table};
+use crate::connection::{Chain, Index, Kept, Key, Table};
 use crate::wire::Text;
 
 /// Hashes ids that a client chose. It is keyed per connection, from addresses that the client
@@ -23,15 +22,14 @@ impl IdHasher {
 /// A header value that outlives its frame, as it was on the wire.
 #[derive(Default)]
 pub(super) struct KeptText {
-    wire: SmallVec<[u8; 16]>,
+    wire: Kept<16>,
     is_escaped: bool,
 }
 
 impl KeptText {
     /// Replaces the text, using its allocation again.
     pub(super) fn set(&mut self, text: Text<'_>) {
-        self.wire.clear();
-        self.wire.extend_from_slice(text.as_wire());
+        self.wire.set(text.as_wire());
         self.is_escaped = text.as_plain().is_none();
     }
 

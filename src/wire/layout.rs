@@ -97,7 +97,7 @@ impl Layout {
                 return None;
             }
         }
-        self.headers_from(frame, line).search(name)
+        self.headers_from(frame, line).search(name).map(Text::rebuilt)
     }
 }
 

@@ -66,6 +66,12 @@ impl<'a> Text<'a> {
         out.get(..needed).ok_or(EncodeError::BufferTooSmall { needed })
     }
 
+    /// The same text. Around a call to a slow path, it lets the fast path keep its own in registers.
+    #[inline(always)]
+    pub(super) fn rebuilt(self) -> Self {
+        Self::from_wire(self.wire, self.escaped)
+    }
+
     /// Whether the unescaped text is `plain`.
     #[inline]
     pub(crate) fn is(&self, plain: &[u8]) -> bool {

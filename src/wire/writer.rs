@@ -151,12 +151,15 @@ impl<'a> Writer<'a> {
                 return Ok(());
             }
         }
-        self.put_escaped_line(start, name, value)
+        self.len = start;
+
+        self.put_escaped_line(name.rebuilt(), value.rebuilt())
     }
 
+    #[cold]
     #[inline(never)]
-    fn put_escaped_line(&mut self, start: usize, name: Text<'_>, value: Text<'_>) -> Result<(), HeaderFault> {
-        self.len = start;
+    fn put_escaped_line(&mut self, name: Text<'_>, value: Text<'_>) -> Result<(), HeaderFault> {
+        let start = self.len;
         let written = self.put_escaped(name, b':').and_then(|()| self.put_escaped(value, b'\n'));
         written.inspect_err(|_| self.len = start)
     }

@@ -1,0 +1,32 @@
+use core::ops::Deref;
+
+/// Bytes that outlive their frame, in a place that is filled again and again.
+/// Up to `N` are inline, and more go to an allocation that is used again.
+#[derive(Default)]
+pub(crate) struct Kept<const N: usize>(
+    #[cfg(not(target_os = "none"))] smallvec::SmallVec<[u8; N]>,
+    #[cfg(target_os = "none")] alloc::vec::Vec<u8>,
+);
+
+impl<const N: usize> Kept<N> {
+    #[inline]
+    pub(crate) fn set(&mut self, bytes: &[u8]) {
+        // Extending a SmallVec costs several times as much as this.
+        #[cfg(not(target_os = "none"))]
+        if bytes.len() <= N && !self.0.spilled() {
+            self.0 = smallvec::SmallVec::from_buf_and_len([0; N], bytes.len());
+            return self.0.copy_from_slice(bytes);
+        }
+        self.0.clear();
+        self.0.extend_from_slice(bytes);
+    }
+}
+
+impl<const N: usize> Deref for Kept<N> {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
