@@ -37,9 +37,13 @@ impl Decoder {
 
     /// Stores bytes. They are parsed by [`next_frame`](Self::next_frame).
     pub fn feed(&mut self, bytes: &[u8]) {
-        if self.failure.is_none() {
-            self.reserve(bytes.len()).extend_from_slice(bytes);
+        if self.failure.is_some() {
+            return;
         }
+        self.buffer.reserve(bytes.len());
+        let stored = &mut self.buffer.bytes;
+        let copied = self.parser.search_while_copying(stored.len(), bytes, |part| stored.extend_from_slice(part));
+        stored.extend_from_slice(&bytes[copied..]);
     }
 
     /// The next whole frame. An error is final: every later call returns it again.

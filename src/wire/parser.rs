@@ -1,6 +1,6 @@
 use super::layout::{ESCAPED, Layout};
 use super::number::leading_number;
-use super::scan::Scan;
+use super::scan::{Scan, has_any};
 use super::{Command, DecodeError, Excerpt, Frame, HAS_SHORT_CUTS, Limits, Version, lanes};
 
 /// A line that is no command is refused once this much of it is here.
@@ -241,6 +241,32 @@ impl Parser {
 
     pub(crate) fn restart(&mut self) {
         (self.version, self.leading_eols, self.stage) = (Version::V1_2, 0, Stage::Command);
+    }
+
+    /// Inside a body that runs to its NUL, passes to `copy` the parts of `more` that hold none, and
+    /// returns their length. The search then costs nothing beside the wait for memory.
+    #[inline]
+    pub(crate) fn search_while_copying(
+        &mut self,
+        stored: usize,
+        more: &[u8],
+        mut copy: impl FnMut(&[u8; 512]),
+    ) -> usize {
+        let head_len = self.scan.layout.head_len as usize;
+        let Stage::OpenBody { searched } = &mut self.stage else { return 0 };
+        if !HAS_SHORT_CUTS || head_len + *searched != stored {
+            return 0;
+        }
+        let parts =
+            more.as_chunks().0.iter().take_while(|&part: &&[u8; 512]| !has_any(part, |bytes| lanes::equal(bytes, 0)));
+        let len = parts
+            .map(|part| {
+                copy(part);
+                part.len()
+            })
+            .sum();
+        *searched += len;
+        len
     }
 
     /// Whether a head has come out whose body is to be taken with [`piece`](Self::piece).

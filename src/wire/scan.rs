@@ -62,7 +62,7 @@ impl Scan {
     }
 
     /// Unless it is `STRICT`, NUL and what is not ASCII go unnoticed.
-    #[inline(never)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn read<const STRICT: bool>(&mut self, frame: &[u8]) -> Result<bool, DecodeError> {
         let (mut position, mut line, mut count) = (self.position, self.line, self.count);
         let mut padded = None;
@@ -112,15 +112,17 @@ impl Scan {
 
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn read_line(&mut self, frame: &[u8], number: usize, line: usize, end: usize) -> Option<Stop> {
-        if end == line {
-            return Some(Stop::BlankLine);
-        }
-        if let Some(start) = frame.get(line..line + WIDTH).and_then(<[u8]>::first_chunk).filter(|_| HAS_SHORT_CUTS) {
+        // A head fits in 32 bits, and saying so spares a check for overflow.
+        let line = line as u32 as usize;
+        if HAS_SHORT_CUTS && let Some(start) = frame.get(line..line + WIDTH).and_then(<[u8]>::first_chunk) {
             let name_len = lanes::bits(lanes::equal(start, b':')).trailing_zeros() as usize;
-            if (2..WIDTH).contains(&name_len) && name_len < end - line {
+            if (2..WIDTH).contains(&name_len) && line + name_len < end {
                 self.layout.note(number, line, start, name_len);
                 return None;
             }
+        }
+        if end == line {
+            return Some(Stop::BlankLine);
         }
         self.read_unusual_line(&frame[line..end], number, line)
     }
@@ -224,7 +226,7 @@ fn mark(window: &Window, test: impl Fn(&[u8; WIDTH], &[u8; WIDTH]) -> Mask) -> u
 }
 
 #[cfg_attr(not(target_os = "none"), inline(always))]
-fn has_any(window: &Window, test: impl Fn(&[u8; WIDTH]) -> Mask) -> bool {
+pub(super) fn has_any(window: &[u8], test: impl Fn(&[u8; WIDTH]) -> Mask) -> bool {
     lanes::bits(window.as_chunks().0.iter().fold(Mask::default(), |any, bytes| any | test(bytes))) != 0
 }
 

@@ -73,6 +73,22 @@ fn a_parser_does_not_look_at_a_byte_twice() {
 }
 
 #[test]
+fn a_long_body_ends_at_its_first_nul_wherever_the_reads_do() {
+    for (len, is_eager) in (0..1700).step_by(3).flat_map(|len| [(len, true), (len, false)]) {
+        let (mut decoder, body) = (Decoder::new(Limits::default()), vec![b'x'; len]);
+        decoder.feed(b"SEND\n\nab");
+        assert!(decoder.next_frame().unwrap().is_none());
+        if !is_eager {
+            decoder.feed(b"\0SEND\n\nab");
+        }
+        decoder.feed(&[&body[..], b"\0SEND\n\n", &[b'y'; 1100], b"\0"].concat());
+        let lens: Vec<_> =
+            std::iter::from_fn(|| decoder.next_frame().unwrap()).map(|frame| frame.body().len()).collect();
+        assert_eq!(lens, [2, len + 2, 1100][usize::from(is_eager)..]);
+    }
+}
+
+#[test]
 fn a_parser_survives_input_that_shrinks() {
     let input = b"\n\nSEND\na:b\ncontent-length:2\n\nhi\0";
     for seen in 0..input.len() {
