@@ -116,6 +116,13 @@ impl From<&Message> for AckToken {
     }
 }
 
+impl From<&&Message> for AckToken {
+    #[inline]
+    fn from(message: &&Message) -> Self {
+        message.token
+    }
+}
+
 impl From<&AckToken> for AckToken {
     #[inline]
     fn from(token: &AckToken) -> Self {

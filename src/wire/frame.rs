@@ -113,3 +113,14 @@ impl Frame {
         self.layout.flags |= super::layout::PADDED;
     }
 }
+
+/// Frames are equal if they have the same command, unescaped headers and body.
+impl<A: AsRef<[u8]>, B: AsRef<[u8]>> PartialEq<Frame<B>> for Frame<A> {
+    fn eq(&self, other: &Frame<B>) -> bool {
+        let (this, other) =
+            (Frame::new(self.bytes.as_ref(), self.layout), Frame::new(other.bytes.as_ref(), other.layout));
+        this.command() == other.command() && this.body() == other.body() && this.headers().eq(other.headers())
+    }
+}
+
+impl<B: AsRef<[u8]>> Eq for Frame<B> {}

@@ -69,6 +69,7 @@ fn handles_survive_their_plain_form_and_forgeries_do_nothing() {
         bytes[position] ^= 0x41;
         assert_ne!(AckToken::from_bytes(bytes).map(|forged| connection.ack(forged)), Some(Ok(Settled::Queued)));
     }
+    assert_eq!([&message].iter().map(AckToken::from).collect::<Vec<_>>(), [token]);
     assert_eq!(connection.ack(&message.compact()), Ok(Settled::Queued));
 }
 

@@ -35,8 +35,7 @@ fn a_decoders_error_is_final() {
     decoder.feed(b"SEND\nx:\\t\n\n\0");
     let error = decoder.next_frame().unwrap_err();
     decoder.set_version(Version::V1_0);
-    let memory =
-        allocation_counter::measure(|| decoder.feed(&b"SEND\n\n\0".map(|byte| [byte; 100]).as_flattened()[..]));
+    let memory = allocation_counter::measure(|| decoder.feed(&[0; 700]));
     assert_eq!((decoder.next_frame().unwrap_err(), decoder.finish(), memory.count_total), (error, Err(error), 0));
 }
 
@@ -122,6 +121,15 @@ fn a_frame_is_encoded_for_another_version_or_refused() {
     writer.header("x", frame.header("x").unwrap()).header("", "only the first refusal is kept");
     assert!(format!("{writer:?}").contains("Send"));
     assert!(writer.finish(b"").unwrap_err().to_string().ends_with("it is not UTF-8"));
+}
+
+#[test]
+fn frames_are_equal_if_they_mean_the_same() {
+    let frame = parse(b"SEND\na:b:c\n\nhi\0", Version::V1_2);
+    assert_eq!(frame, parse(b"SEND\r\na:b\\cc\r\n\r\nhi\0", Version::V1_2).compact());
+    for other in [&b"ERROR\na:b:c\n\nhi\0"[..], b"SEND\na:b\n\nhi\0", b"SEND\na:b:c\n\nho\0"] {
+        assert_ne!(frame, parse(other, Version::V1_2));
+    }
 }
 
 #[test]

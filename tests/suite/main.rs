@@ -2,9 +2,9 @@
 
 mod api;
 mod checks;
+mod conformance;
 mod ends;
 mod frames;
 mod limits;
 mod memory;
 mod properties;
-mod scenario;

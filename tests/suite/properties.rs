@@ -1,4 +1,4 @@
-//! The checks on seeded input. A failure names its seed.
+//! The checks on seeded input. A failure names its seed, and `SEED_PERCENT` scales their number.
 
 use std::panic;
 
@@ -8,7 +8,8 @@ use crate::checks;
 
 fn check_seeds(check: fn(&mut Unstructured<'_>) -> Result<()>, seeds: u64, len: usize) {
     let mut data = vec![0; len];
-    for seed in 0..seeds {
+    let percent = std::env::var("SEED_PERCENT").map_or(100, |percent| percent.parse().unwrap());
+    for seed in 0..seeds * percent / 100 {
         fastrand::Rng::with_seed(seed).fill(&mut data);
         assert!(panic::catch_unwind(|| checks::run(check, &data)).is_ok(), "seed {seed} fails");
     }
