@@ -1,4 +1,8 @@
-#![doc = include_str!("../docs/crate.md")]
+#![cfg_attr(feature = "alloc", doc = include_str!("../docs/crate.md"))]
+#![cfg_attr(
+    not(feature = "alloc"),
+    doc = "STOMP frames on the caller's buffers. The feature `alloc` adds connections."
+)]
 #![no_std]
 #![forbid(unsafe_code)]
 
@@ -29,3 +33,8 @@ pub use {
     },
     server::Server,
 };
+
+/// Compiles and runs the code on the pages that are no module's documentation.
+#[cfg(all(doctest, feature = "alloc"))]
+#[doc = concat!(include_str!("../README.md"), include_str!("../docs/frames.md"))]
+struct Manual;

@@ -1,4 +1,5 @@
 //! Every test that needs no broker, in one binary so that it links once.
+#![cfg(feature = "alloc")]
 
 mod api;
 mod checks;

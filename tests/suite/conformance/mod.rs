@@ -67,3 +67,14 @@ fn each_snapshot_has_exactly_one_scenario() {
         assert_eq!(snapshots, names);
     }
 }
+
+#[test]
+fn the_conformance_page_names_only_scenarios_that_exist() {
+    let page = fs::read_to_string(root().join("docs/conformance.md")).unwrap();
+    for role in ["client", "server"] {
+        let (names, prefix) = (names(role), format!("{role}/"));
+        let named: Vec<_> = page.split('`').filter_map(|code| code.strip_prefix(&prefix)).collect();
+        let missing: Vec<_> = named.iter().filter(|&&name| !names.iter().any(|known| known == name)).collect();
+        assert!(missing.is_empty() && !named.is_empty(), "there is no {role} scenario {missing:?}");
+    }
+}
