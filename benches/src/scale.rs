@@ -16,8 +16,11 @@ const BATCH: usize = 8;
 
 type Round = Box<dyn FnMut(&mut Clock) -> u64>;
 
+/// Makes a round with that many things open.
+type Case = fn(usize) -> Round;
+
 pub fn run(bench: &mut Bench) {
-    let cases: [(_, fn(usize) -> Round); _] = [
+    let cases: [(_, Case); _] = [
         ("client, subscriptions", client_subscriptions),
         ("client, open receipts", client_receipts),
         ("client, unsettled messages", client_unsettled),

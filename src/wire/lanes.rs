@@ -53,6 +53,12 @@ mod bytewise {
     }
 }
 
+/// Whether `test` picks a byte in any of the whole vectors of `bytes`.
+#[cfg_attr(not(target_os = "none"), inline(always))]
+pub(super) fn has_any(bytes: &[u8], test: impl Fn(&[u8; WIDTH]) -> Mask) -> bool {
+    bits(bytes.as_chunks().0.iter().fold(Mask::default(), |any, bytes| any | test(bytes))) != 0
+}
+
 /// The first `wanted` in `bytes`, for matches so near that a call to memchr would cost more.
 #[cfg_attr(not(target_os = "none"), inline(always))]
 pub(crate) fn find(bytes: &[u8], wanted: u8) -> Option<usize> {

@@ -1,6 +1,6 @@
 use super::layout::{ESCAPED, Layout};
 use super::number::leading_number;
-use super::scan::{Scan, has_any};
+use super::scan::Scan;
 use super::{Command, DecodeError, Excerpt, Frame, HAS_SHORT_CUTS, Limits, Version, lanes};
 
 /// A line that is no command is refused once this much of it is here.
@@ -257,8 +257,11 @@ impl Parser {
         if !HAS_SHORT_CUTS || head_len + *searched != stored {
             return 0;
         }
-        let parts =
-            more.as_chunks().0.iter().take_while(|&part: &&[u8; 512]| !has_any(part, |bytes| lanes::equal(bytes, 0)));
+        let parts = more
+            .as_chunks()
+            .0
+            .iter()
+            .take_while(|&part: &&[u8; 512]| !lanes::has_any(part, |bytes| lanes::equal(bytes, 0)));
         let len = parts
             .map(|part| {
                 copy(part);

@@ -3,7 +3,7 @@
 //! Each fault is tied to a position and the earliest wins, so the result cannot depend on where
 //! blocks or reads begin.
 
-use super::lanes::{self, Mask, WIDTH};
+use super::lanes::{self, Mask, WIDTH, has_any};
 use super::layout::{self, ESCAPED, Layout, NOT_ASCII};
 use super::{Command, DecodeError, HAS_SHORT_CUTS, HeaderFault, Version, text};
 
@@ -223,11 +223,6 @@ fn odd<const STRICT: bool>(bytes: &[u8; WIDTH]) -> Mask {
 fn mark(window: &Window, test: impl Fn(&[u8; WIDTH], &[u8; WIDTH]) -> Mask) -> usize {
     let chunks = window.as_chunks().0.iter().zip(window[1..].as_chunks().0).rev();
     chunks.fold(0, |marks, (bytes, following)| marks << WIDTH | lanes::bits(test(bytes, following)) as usize)
-}
-
-#[cfg_attr(not(target_os = "none"), inline(always))]
-pub(super) fn has_any(window: &[u8], test: impl Fn(&[u8; WIDTH]) -> Mask) -> bool {
-    lanes::bits(window.as_chunks().0.iter().fold(Mask::default(), |any, bytes| any | test(bytes))) != 0
 }
 
 /// Fills the last block up with a byte that means nothing.
