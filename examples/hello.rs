@@ -31,7 +31,7 @@ fn say_hello(address: &str) -> Result<()> {
     let queue = format!("/queue/hello-{}", process::id());
     connection.subscribe(&queue, AckMode::ClientIndividual)?;
 
-    drive(socket, connection, |connection, event| {
+    drive(socket, &mut connection, Instant::now(), |connection, event| {
         match event {
             client::Event::Connected(session) => {
                 println!("connected to {address} with STOMP {}", session.version());
@@ -62,20 +62,22 @@ fn say_hello(address: &str) -> Result<()> {
 }
 
 /// Runs either end of a connection on a blocking socket until it is finished.
+/// To go on after `reconnect`, call it again with a new socket and the same `start`.
 fn drive<R: Role>(
     mut socket: TcpStream,
-    mut connection: Connection<R>,
+    connection: &mut Connection<R>,
+    start: Instant,
     mut handle: impl FnMut(&mut Connection<R>, R::Event) -> Result<()>,
 ) -> Result<()> {
     const BRIEFLY: Duration = Duration::from_millis(1);
-    let (start, mut outgoing, mut incoming) = (Instant::now(), Bytes::new(), [0; 16 << 10]);
+    let (mut outgoing, mut incoming) = (Bytes::new(), [0; 16 << 10]);
     socket.set_nodelay(true)?;
     // A broker stops reading when we do, so a write that could block for good would deadlock.
     socket.set_write_timeout(Some(BRIEFLY))?;
     loop {
         connection.tick(start.elapsed().into());
         while let Some(event) = connection.poll_event() {
-            handle(&mut connection, event)?;
+            handle(connection, event)?;
         }
         if outgoing.is_empty() {
             outgoing = connection.poll_transmit().unwrap_or_default();
@@ -116,20 +118,25 @@ fn start_server() -> Result<String> {
     let address = listener.local_addr()?.to_string();
     thread::spawn(move || {
         let (mut subscriber, mut count) = (None, 0);
-        drive(listener.accept()?.0, Connection::server(server::Config::new()), |connection, event| {
-            match (&event, &subscriber) {
-                (server::Event::Connect(_), _) => connection.accept()?,
-                (server::Event::Subscribe { subscription, .. }, _) => subscriber = Some(*subscription),
-                (server::Event::Send { message, .. }, Some(subscription)) => {
-                    count += 1;
-                    let (destination, id) = (message.destination().to_str()?, format!("m{count}"));
-                    let headers = Options::new().forward(message);
-                    connection.deliver_with(subscription, &destination, &id, message.body(), count, &headers)?;
+        drive(
+            listener.accept()?.0,
+            &mut Connection::server(server::Config::new()),
+            Instant::now(),
+            |connection, event| {
+                match (&event, &subscriber) {
+                    (server::Event::Connect(_), _) => connection.accept()?,
+                    (server::Event::Subscribe { subscription, .. }, _) => subscriber = Some(*subscription),
+                    (server::Event::Send { message, .. }, Some(subscription)) => {
+                        count += 1;
+                        let (destination, id) = (message.destination().to_str()?, format!("m{count}"));
+                        let headers = Options::new().forward(message);
+                        connection.deliver_with(subscription, &destination, &id, message.body(), count, &headers)?;
+                    }
+                    _ => {}
                 }
-                _ => {}
-            }
-            event.receipt().map_or(Ok(()), |receipt| Ok(connection.confirm(receipt)?))
-        })
+                event.receipt().map_or(Ok(()), |receipt| Ok(connection.confirm(receipt)?))
+            },
+        )
     });
     Ok(address)
 }

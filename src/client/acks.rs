@@ -178,7 +178,7 @@ impl Connection<Client> {
         // ActiveMQ's NACK is not cumulative.
         let is_one_by_one = verdict == Verdict::Nack || !role.broker.has_cumulative_acks();
         self.write_verdicts(request, if is_one_by_one { span } else { Span { first: span.last, ..span } })?;
-        self.await_receipt(&request, Purpose::Plain);
+        self.await_receipt(&request, Purpose::Settle(token.subscription));
 
         let (acks, remembered) = (&mut self.role.acks, self.role.settings.remembered);
         match transaction {

@@ -101,6 +101,7 @@ impl Outcome {
             Self::Unknown(UnknownReason::TimedOut) => "timed-out",
             Self::Unknown(UnknownReason::Closed) => "closed",
             Self::Unknown(UnknownReason::Aborted) => "aborted",
+            Self::Unknown(UnknownReason::SubscriptionEnded) => "subscription-ended",
             Self::Unknown(UnknownReason::NeverSent) => "never-sent",
             Self::Unknown(UnknownReason::Error(_)) => "after-error",
         }
@@ -130,6 +131,9 @@ pub enum UnknownReason {
     /// Its transaction was aborted, or was still open at `disconnect`.
     #[error("its transaction was aborted")]
     Aborted,
+    /// It was an ack in a transaction, and its subscription ended before the COMMIT.
+    #[error("its subscription ended before the commit")]
+    SubscriptionEnded,
     /// The frame never left whole through `poll_transmit`, or none had to be written.
     #[error("it was never sent")]
     NeverSent,

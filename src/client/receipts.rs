@@ -36,6 +36,8 @@ pub(super) enum Purpose {
     #[default]
     Plain,
     Subscribe(Key),
+    /// An ack or a nack for this subscription.
+    Settle(Key),
     /// With the receipts that the transaction holds.
     Commit(Vec<Key>),
 }
@@ -139,6 +141,18 @@ impl Connection<Client> {
         }
         self.follow_first_deadline();
         self.disconnect_if_drained();
+    }
+
+    /// A broker hands a message back when its subscription ends, so a COMMIT after that cannot
+    /// settle it.
+    pub(super) fn give_up_orphaned_acks(&mut self, held: &[Key]) {
+        for &key in held {
+            if let Some(Receipt { purpose: Purpose::Settle(subscription), .. }) = self.role.receipts.table.get(key)
+                && self.role.subscriptions.live(*subscription).is_none()
+            {
+                self.resolve_receipt(key.slot, Outcome::Unknown(UnknownReason::SubscriptionEnded));
+            }
+        }
     }
 
     fn release_held(&mut self, held: Vec<Key>) {

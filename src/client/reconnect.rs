@@ -12,6 +12,8 @@ pub(super) struct Backoff {
     connected_at: Option<Timestamp>,
     session_hash: u32,
     has_given_up: bool,
+    /// The last delay, if events of the attempt before it were still to be polled.
+    early_delay: Option<Millis>,
 }
 
 impl Backoff {
@@ -55,19 +57,35 @@ impl Connection<Client> {
     /// `None` after `disconnect` or the last attempt that the settings allow.
     ///
     /// An attempt that has not ended is closed first. Unpolled events are kept, subscriptions are
-    /// replayed once connected, and nothing else is sent again.
+    /// replayed once connected, and nothing else is sent again. If `Closed` is among those events, a
+    /// handler may answer it with a second call, which only repeats the delay.
     pub fn reconnect(&mut self) -> Option<Duration> {
+        if let Some(delay) = self.role.backoff.early_delay.take()
+            && self.is_untouched()
+        {
+            return Some(delay.into());
+        }
         // What has arrived may hold the true reason for the close.
         self.queue_stored_events();
         self.close();
         self.queue_stored_events();
         let role = &mut self.role;
         let delay = role.backoff.next_delay(self.link.timers.now(), &role.settings)?;
+        role.backoff.early_delay = (!self.events.is_empty()).then_some(delay);
         role.state = State::Dialling;
         role.version = role.shared.versions.iter().last()?;
         self.link.reopen();
         self.queue_connect();
         Some(delay.into())
+    }
+
+    /// Whether the attempt has yet to begin, and the events of those before it have been polled.
+    fn is_untouched(&self) -> bool {
+        let link = &self.link;
+        self.role.state == State::Dialling
+            && !link.has_input_ended()
+            && link.decoder.allocated() == 0
+            && self.events.is_empty()
     }
 
     fn queue_stored_events(&mut self) {

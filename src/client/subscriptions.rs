@@ -122,6 +122,7 @@ impl Subscriptions {
 
 impl Connection<Client> {
     /// Subscribes, now or as soon as the session is connected, and again after each `reconnect`.
+    /// It is refused between `Closed` and `reconnect`.
     pub fn subscribe(&mut self, destination: &str, mode: AckMode) -> Result<SubscriptionId, Error> {
         self.subscribe_with(destination, mode, &Options::new())
     }

@@ -80,6 +80,7 @@ impl Connection<Client> {
         let Transaction { claims, receipts } = role.transactions.table.remove(&mut role.transactions.open, key.slot);
         if command == Command::Commit {
             role.acks.commit(claims, role.settings.remembered);
+            self.give_up_orphaned_acks(&receipts);
             self.await_receipt(&request, Purpose::Commit(receipts));
         } else {
             role.acks.ledger.abort(claims);

@@ -1,11 +1,13 @@
 use alloc::collections::VecDeque;
 use core::fmt;
 
-use bytes::{BufMut, Bytes};
+use bytes::{BufMut, Bytes, BytesMut};
 
 use super::link::Input;
 use super::{Cause, Link, Role, Timestamp};
 use crate::wire::DecodeError;
+
+const MAX_READ: usize = 4 << 20;
 
 /// One end of a STOMP connection: bytes and time go in, events and bytes come out.
 ///
@@ -43,8 +45,9 @@ impl<R: Role> Connection<R> {
 
     /// Lets `read` append up to `max` bytes straight to the connection's buffer, as tokio's
     /// `try_read_buf` does. Whatever it appends is received, and its result is passed on.
+    /// It gets at most 4 MiB of room.
     pub fn receive_with<T>(&mut self, max: usize, read: impl FnOnce(&mut dyn BufMut) -> T) -> T {
-        self.receive_in_place(max, |buffer| read(&mut buffer.limit(max)))
+        self.receive_in_place(max, |buffer, max| read(&mut buffer.limit(max)))
     }
 
     /// Like [`receive_with`](Self::receive_with), for a `read` that fills a slice and returns how
@@ -54,7 +57,7 @@ impl<R: Role> Connection<R> {
         max: usize,
         read: impl FnOnce(&mut [u8]) -> Result<usize, E>,
     ) -> Result<usize, E> {
-        self.receive_in_place(max, |buffer| {
+        self.receive_in_place(max, |buffer, max| {
             let start = buffer.len();
             buffer.resize(start + max, 0);
             let count = read(&mut buffer[start..]);
@@ -63,10 +66,11 @@ impl<R: Role> Connection<R> {
         })
     }
 
-    fn receive_in_place<T>(&mut self, max: usize, read: impl FnOnce(&mut bytes::BytesMut) -> T) -> T {
+    fn receive_in_place<T>(&mut self, max: usize, read: impl FnOnce(&mut BytesMut, usize) -> T) -> T {
+        let max = max.min(MAX_READ);
         let buffer = self.link.decoder.reserve(max);
         let start = buffer.len();
-        let result = read(buffer);
+        let result = read(buffer, max);
         let len = buffer.len() - start;
         if self.link.input == Input::Open {
             self.link.note_arrival(len);
@@ -88,6 +92,10 @@ impl<R: Role> Connection<R> {
         let previous = self.link.timers.now();
         self.link.timers.advance(now);
         R::on_tick(self);
+        // Input that waits for us may be the peer's last word, so the silence after it is no fault.
+        if !self.wants_read() || self.link.has_news() && R::is_paused(self) {
+            self.link.restart_silence();
+        }
         if self.link.tick(previous) {
             self.role.trim();
             if self.events.is_empty() {

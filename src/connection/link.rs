@@ -106,7 +106,7 @@ impl Link {
     }
 
     #[inline]
-    fn restart_silence(&mut self) {
+    pub(super) fn restart_silence(&mut self) {
         if self.heart_beat.receive != Millis::ZERO {
             let patience = self.heart_beat.receive.0.saturating_mul(self.missed_beats.into());
             self.timers.start(Timer::Silence, Millis(patience));
@@ -237,9 +237,6 @@ impl Link {
     /// Runs the link's own timers, and says whether traffic has paused.
     pub(super) fn tick(&mut self, previous: Timestamp) -> bool {
         let now = self.timers.now();
-        if !self.wants_read() {
-            self.restart_silence();
-        }
         self.timers.tick();
         if self.next_beat.is_some_and(|due| due <= now) {
             self.outbox.write_heart_beat();

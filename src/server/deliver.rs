@@ -15,6 +15,8 @@ pub(super) struct Queued {
 impl Connection<Server> {
     /// Queues a message for a subscription.
     ///
+    /// `message_id` has to be unique among the subscription's unsettled messages.
+    ///
     /// `tag` is the caller's own and is not sent. It comes back exactly once: in an `Ack`, `Nack`
     /// or `Commit`, or handed back by `Unsubscribe` or `Closed`. In `Auto` mode the delivery is
     /// done once it has left through `poll_transmit`, and its tag comes back only if it never does.

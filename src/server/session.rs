@@ -104,8 +104,8 @@ impl Connection<Server> {
 
     /// Pauses or resumes parsing, to slow a client whose messages there is no room for.
     ///
-    /// Heart-beats, output and time-outs go on, and the pause is not blamed on the client. A close
-    /// ends the pause, so that no frame that arrived whole is dropped.
+    /// Heart-beats, output and time-outs go on, and the pause is not blamed on the client. EOF
+    /// waits its turn behind the paused frames. A close ends the pause, so that none is dropped.
     pub fn set_paused(&mut self, is_paused: bool) {
         self.role.is_held = is_paused;
     }

@@ -2,7 +2,7 @@ use core::fmt;
 
 /// Why input is not a frame. Offsets count from the first byte of the frame's command.
 ///
-/// No error holds a header's value, so none can show a passcode.
+/// No error shows a passcode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum DecodeError {
@@ -143,6 +143,7 @@ impl Excerpt {
 
 impl fmt::Debug for Excerpt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "\"{}\"", self.as_bytes().escape_ascii())
+        let (shown, mask) = super::redact::cut_at_passcode(self.as_bytes());
+        write!(f, "\"{}{mask}\"", shown.escape_ascii())
     }
 }

@@ -25,15 +25,23 @@ struct Redacted<'a>(&'a [u8]);
 
 impl fmt::Display for Redacted<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let label = self.0.windows(9).position(|word| word == b"passcode:" || word == b"passcode=");
-        let shown = label.map_or(self.0, |at| &self.0[..at + 9]);
+        let (shown, mask) = cut_at_passcode(self.0);
         for chunk in shown.utf8_chunks() {
             for c in chunk.valid().chars() {
                 fmt::Write::write_char(f, if c.is_control() { ' ' } else { c })?;
             }
             write!(f, "{}", chunk.invalid().escape_ascii())?;
         }
-        f.write_str(if label.is_some() { "***" } else { "" })
+        f.write_str(mask)
+    }
+}
+
+/// The text up to where it gives a value for `passcode`, and what to show in place of the rest.
+pub(super) fn cut_at_passcode(text: &[u8]) -> (&[u8], &'static str) {
+    let is_label = |word: &[u8]| matches!(word.strip_prefix(b"passcode"), Some([b':' | b'=' | b'\\' | b'"' | b'\'']));
+    match text.windows(9).position(is_label) {
+        Some(at) => (&text[..at + 9], "***"),
+        None => (text, ""),
     }
 }
 

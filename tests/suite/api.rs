@@ -91,7 +91,13 @@ fn no_debug_or_error_text_shows_a_passcode() {
     texts.push(format!("{:?}", client.poll_event().unwrap()));
     texts.push(client.set_credentials("alice", "hunter2\n").unwrap_err().to_string());
     texts.push(config.clone().set("credentials", &["hunter2"]).unwrap_err().to_string());
-    assert!(texts.iter().all(|text| !text.contains("hunter2")), "{texts:#?}");
+    for input in [&b"ERROR\nmessage:passcode\\chunter2\n\n{\"passcode\":\"hunter2\"}\0"[..], b"passcode:hunter2\n"] {
+        client.reconnect().unwrap();
+        client.receive_bytes(input);
+        let Some(Event::Closed(reason)) = client.poll_event() else { panic!("it is still open") };
+        texts.push(format!("{reason} {reason:?}"));
+    }
+    assert!(texts.iter().all(|text| !text.contains("hun")), "{texts:#?}");
     for part in ["Some(\"alice\")", "state: Dialling", "state: AwaitingConnect", "buffered: ", "[\"token\"]"] {
         assert!(texts[0].contains(part), "{part} is not in {}", texts[0]);
     }
@@ -172,7 +178,7 @@ fn bytes_can_be_read_in_place() {
     assert_eq!(connection.receive_into(10, |_| Err("would block")), Err("would block"));
     assert_eq!(connection.receive_into(10, |room| std::io::Read::read(&mut &input[10..], room)).unwrap(), 10);
     assert!(connection.wants_read());
-    connection.receive_with(1000, |room| room.put_slice(&input[20..]));
+    connection.receive_with(usize::MAX, |room| room.put_slice(&input[20..]));
     assert!(!connection.wants_read());
     connection.receive_eof();
     connection.receive_with(1000, |room| room.put_slice(&input));

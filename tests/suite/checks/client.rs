@@ -49,6 +49,7 @@ struct Run {
     declared_unsent: BTreeSet<u64>,
     /// The fuzzer's own bytes can forge any frame, so the books no longer count.
     has_forged: bool,
+    has_reconnected_early: bool,
     attempts: u32,
     closes: u32,
 }
@@ -78,6 +79,7 @@ impl Run {
             answered: BTreeSet::new(),
             declared_unsent: BTreeSet::new(),
             has_forged: false,
+            has_reconnected_early: false,
             attempts: 1,
             closes: 0,
         }
@@ -213,14 +215,25 @@ impl Run {
                 connection.receive_bytes(&generate::wire(u)?);
                 self.has_forged = true;
             }
-            _ if connection.reconnect().is_some() => {
-                self.attempts += 1;
-                self.broker = Broker::default();
-                self.end.restart_output();
-            }
-            _ => {}
+            _ => self.reconnect(),
         }
         Ok(())
+    }
+
+    fn reconnect(&mut self) {
+        // Only the call that answers the `Closed` of an early one may leave the attempt as it is.
+        let may_repeat = std::mem::replace(&mut self.has_reconnected_early, !self.end.connection.is_finished())
+            && self.closes + 1 == self.attempts;
+        if self.end.connection.reconnect().is_none() {
+            return;
+        }
+        self.broker = Broker::default();
+        self.end.restart_output();
+        self.attempts += 1;
+        if may_repeat {
+            self.poll_all();
+            self.attempts = self.closes + 1;
+        }
     }
 }
 

@@ -35,7 +35,9 @@ class Receipt:
     """What became of a command. Exactly one comes for each that asked for a receipt."""
 
     tag: int
-    code: Literal["confirmed", "rejected", "timed-out", "closed", "aborted", "never-sent", "after-error"]
+    code: Literal[
+        "confirmed", "rejected", "timed-out", "closed", "aborted", "subscription-ended", "never-sent", "after-error"
+    ]
     description: str
     frame: Frame | None
 
