@@ -38,3 +38,19 @@ fn hash(number: u64) -> u32 {
 
 /// 2⁶⁴ divided by the golden ratio, which spreads neighbouring numbers far apart.
 const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
+
+#[cfg(test)]
+mod tests {
+    use alloc::{collections::BTreeSet, format};
+
+    use super::fingerprint;
+
+    #[test]
+    fn a_long_id_never_has_the_fingerprint_of_a_short_one() {
+        assert_eq!(fingerprint(b"s1"), 0x01_7331);
+        let long: BTreeSet<_> =
+            (0..10_000).map(|number| fingerprint(format!("{number:08}{:08}", number / 7).as_bytes())).collect();
+        assert!(long.len() == 10_000 && long.iter().all(|&print| print > fingerprint(&[0xff; 7]) << 6));
+        assert_ne!(fingerprint(b"orders-01"), fingerprint(b"orders-02"));
+    }
+}

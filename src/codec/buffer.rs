@@ -97,3 +97,80 @@ impl Buffer {
         (self.size, self.bytes) = (bytes.capacity(), bytes);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use bytes::Buf;
+
+    use super::{Buffer, HUGE, ROUNDS_PER_REVIEW};
+
+    /// A buffer of `size`, of which `front` has been handed out and `len` more is filled.
+    fn used(roomy: usize, size: usize, front: usize, len: usize) -> Buffer {
+        let mut buffer = Buffer::new(roomy);
+        buffer.reserve(size);
+        buffer.bytes.resize(front + len, 7);
+        buffer.bytes.advance(front);
+        buffer
+    }
+
+    /// Its size and the offset of its contents, after making room.
+    fn after_reserving(mut buffer: Buffer, more: usize) -> (usize, usize) {
+        let len = buffer.bytes.len();
+        buffer.reserve(more);
+        assert!(buffer.bytes.capacity() >= len + more && buffer.bytes.iter().filter(|&&byte| byte == 7).count() == len);
+        (buffer.size(), buffer.handed_out())
+    }
+
+    #[test]
+    fn it_returns_to_the_front_early_only_if_little_has_to_move() {
+        assert_eq!(after_reserving(used(0, 1000, 640, 19), 100), (1000, 0));
+        assert_eq!(after_reserving(used(0, 1000, 640, 20), 100), (1000, 640));
+        assert_eq!(after_reserving(used(4000, 1000, 640, 20), 340), (1000, 640));
+    }
+
+    #[test]
+    fn it_grows_to_be_roomy_if_every_read_would_move_much() {
+        assert_eq!(after_reserving(used(4000, 1000, 900, 29), 928), (1000, 0));
+        assert_eq!(after_reserving(used(4000, 1000, 900, 30), 928), (2000, 0));
+        assert_eq!(after_reserving(used(1500, 1000, 900, 30), 928), (1500, 0));
+        assert_eq!(after_reserving(used(1000, 1000, 900, 100), 850), (1000, 0));
+    }
+
+    #[test]
+    fn it_moves_with_room_to_spare_while_its_front_is_in_use() {
+        let mut buffer = used(0, 1000, 0, 1000);
+        let _frame = buffer.bytes.split_to(700);
+        assert_eq!(after_reserving(buffer, 100), (700, 0));
+    }
+
+    #[test]
+    fn it_shrinks_if_a_quarter_would_do() {
+        let size_after = |roomy, len, more, trim: fn(&mut Buffer)| {
+            let mut buffer = used(roomy, 1000, 0, len);
+            buffer.review();
+            buffer.reserve(more);
+            trim(&mut buffer);
+            buffer.size()
+        };
+        assert_eq!([249, 250].map(|roomy| size_after(roomy, 2, 0, Buffer::review)), [2, 1000]);
+        assert_eq!([199, 200].map(|more| size_after(0, 50, more, Buffer::review)), [50, 1000]);
+        assert_eq!([250, 251].map(|len| size_after(0, len, 0, Buffer::release)), [250, 1000]);
+        let huge = [HUGE, HUGE + 1].map(|size| used(0, size, 0, 0)).map(|mut buffer| {
+            buffer.release_if_huge();
+            buffer.size()
+        });
+        assert_eq!(huge, [HUGE, 0]);
+    }
+
+    #[test]
+    fn it_reviews_itself_after_so_many_frames() {
+        let mut buffer = used(0, 1000, 0, 0);
+        let rounds = (1..200).find(|_| {
+            buffer.bytes.extend_from_slice(b"x");
+            buffer.bytes.advance(1);
+            buffer.reserve(1);
+            buffer.size() < 1000
+        });
+        assert_eq!(rounds, Some(2 * ROUNDS_PER_REVIEW));
+    }
+}

@@ -14,7 +14,7 @@ mod hashed {
 
     /// The table takes its position from the low bits of a hash and its tag from the high ones.
     #[inline]
-    fn widen(hash: u32) -> u64 {
+    pub(super) fn widen(hash: u32) -> u64 {
         u64::from(hash) << 32 | u64::from(hash)
     }
 
@@ -86,6 +86,11 @@ mod listed {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_hash_gives_both_the_position_and_the_tag() {
+        assert_eq!(super::hashed::widen(0x8000_0001), 0x8000_0001_8000_0001);
+    }
+
     macro_rules! finds_slots_whose_hashes_collide {
         ($($kind:ident),*) => {$(
             #[test]

@@ -76,3 +76,19 @@ impl<T: Default> Named<T> {
         self.by_id.trim();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use alloc::{collections::BTreeSet, format};
+
+    use super::IdHasher;
+
+    #[test]
+    fn ids_that_collide_on_one_connection_spread_on_another() {
+        let [first, second] = [(); 2].map(|()| IdHasher::default());
+        let ids = (0..100_000).map(|number| format!("sub-{number}"));
+        let colliding = ids.filter(|id| first.hash(id.as_bytes()) % 256 == 0);
+        let buckets: BTreeSet<_> = colliding.map(|id| second.hash(id.as_bytes()) % 256).collect();
+        assert!(buckets.len() > 100, "{} buckets", buckets.len());
+    }
+}

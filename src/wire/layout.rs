@@ -156,3 +156,22 @@ impl<'a> Iterator for Headers<'a> {
         Some((Text::from_wire(name, self.flags & ESCAPED != 0), value_text(value, self.flags)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::wire::{Limits, Version, parse};
+
+    #[test]
+    fn the_usual_headers_are_found_without_reading_other_lines() {
+        let input =
+            b"MESSAGE\nid:0\nack:1\nsubscription:2\ndestination:3\nmessage-id:4\ncontent-type:5\nredelivered:6\n\
+            correlation-id:7\ntransaction:8\nreceipt:9\npersistent:a\ntimestamp:b\ncontent-length:0\n\n\0";
+        let (frame, _) = parse(input, Version::V1_2, Limits::default()).unwrap().unwrap();
+        // With the line ends gone, reading on from any line finds nothing.
+        let joined = input.map(|byte| if byte == b'\n' { b'|' } else { byte });
+        for (name, value) in frame.headers() {
+            assert_eq!(frame.layout.header(&joined, str::from_utf8(name.as_wire()).unwrap()), Some(value));
+        }
+        assert!(!frame.layout.has(super::ESCAPED | super::NOT_ASCII));
+    }
+}

@@ -42,3 +42,15 @@ fn copy_any(text: &[u8], room: &mut [u8]) -> bool {
 fn special(bytes: &[u8; WIDTH]) -> Mask {
     lanes::equal(bytes, b':') | lanes::equal(bytes, b'\\') | lanes::below(bytes, b'\r' + 1)
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn plain_text_of_any_length_takes_the_short_cut() {
+        let text: [u8; 70] = core::array::from_fn(|position| b'a' + position as u8 % 26);
+        for len in 0..text.len() {
+            let mut room = [0; 70];
+            assert!(super::copy_if_plain(&text[..len], &mut room[..len]) && room[..len] == text[..len]);
+        }
+    }
+}

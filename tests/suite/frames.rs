@@ -20,6 +20,13 @@ fn every_header_is_found_however_many_and_long_they_are() {
 }
 
 #[test]
+fn a_header_past_64_kibibytes_is_not_confused_with_text_before_it() {
+    let input = format!("SEND\npad:late:wrong{}\nlate:right\n\n\0", " ".repeat(65_536 - 11));
+    assert_eq!(input.find("late:right"), input.find("late:wrong").map(|decoy| decoy + 65_536));
+    assert_eq!(parse(input.as_bytes(), Version::V1_2).header("late").unwrap(), "right");
+}
+
+#[test]
 fn a_line_that_is_no_command_fails_by_its_twelfth_byte() {
     let error =
         |input: &[u8]| wire::parse(input, Version::V1_2, Limits::default()).err().map(|error| error.to_string());

@@ -188,6 +188,57 @@ fn frequent_ticks_do_not_keep_idle_buffers() {
 }
 
 #[test]
+fn tables_are_given_back_once_they_are_empty() {
+    let (mut client, mut server) =
+        (ends::client_with(client::Config::new().remembered(0), AckMode::Auto), ends::server().0);
+    let memory = measure(|| {
+        let frames = (0..500).flat_map(|id| {
+            [format!("SUBSCRIBE\nid:{id}\ndestination:/q\n\n\0"), format!("BEGIN\ntransaction:{id}\n\n\0")]
+        });
+        let endings =
+            (0..500).flat_map(|id| [format!("UNSUBSCRIBE\nid:{id}\n\n\0"), format!("ABORT\ntransaction:{id}\n\n\0")]);
+        for frame in frames.chain(endings).chain(["UNSUBSCRIBE\nid:sub-0\n\n\0".to_owned()]) {
+            server.receive_bytes(frame.as_bytes());
+            assert!(server.poll_event().is_some());
+        }
+        (0..500).for_each(|_| _ = client.subscribe("/q", AckMode::Auto).unwrap());
+        (1..=501).for_each(|id| client.unsubscribe_id(&format!("s{id}"), &Options::new()).unwrap());
+        drain(&mut client);
+        assert!(server.poll_event().is_none());
+        tick(&mut client, 5000);
+        tick(&mut server, 5000);
+    });
+    assert!(memory.bytes_current < 0, "{memory:?}");
+}
+
+#[test]
+fn a_read_buffer_asks_for_a_tick_only_above_a_kibibyte() {
+    for (len, deadline) in [(1024, None), (1025, Some(6000))] {
+        let mut connection = ends::client();
+        tick(&mut connection, 5000);
+        connection.receive_bytes(&vec![b'\n'; len]);
+        assert!(connection.poll_event().is_none());
+        assert_eq!(connection.next_deadline().map(|due| due.as_millis()), deadline);
+    }
+}
+
+#[test]
+fn ids_allocate_at_most_once() {
+    for (id_len, first) in [(64, 0), (65, 1)] {
+        let (mut connection, mut counts) = (ends::client(), Vec::with_capacity(4));
+        for len in [1, id_len, 1, id_len] {
+            connection.receive_bytes(
+                format!("MESSAGE\nsubscription:s1\nack:{}\n\n{}\0", "x".repeat(len), " ".repeat(99 - len)).as_bytes(),
+            );
+            let mut token = None;
+            counts.push(measure(|| token = Some(next_message(&mut connection).token())).count_total);
+            connection.ack(token.unwrap()).unwrap();
+        }
+        assert_eq!(counts[1..], [first, 0, 0]);
+    }
+}
+
+#[test]
 fn a_declared_length_is_not_allocated_before_its_bytes_arrive() {
     let mut decoder = Decoder::new(Limits::default());
     let memory = measure(|| {
