@@ -3,6 +3,7 @@
 //! Arguments: words that a row's name must contain, and `--chart FILE` to draw the headline rows.
 
 mod chart;
+mod growth;
 mod harness;
 mod inputs;
 mod peers;
@@ -22,5 +23,6 @@ fn main() -> io::Result<()> {
     send::run(&mut bench);
     server::run(&mut bench);
     scale::run(&mut bench);
+    growth::run(&mut bench);
     chart.map_or(Ok(()), |path| fs::write(path, chart::draw(&bench.rows)))
 }

@@ -39,7 +39,6 @@ impl Buffer {
         }
         // Returning to the front while little has to move spares a large frame a second copy,
         // and keeps small ones in the same cache lines.
-
         if len < self.handed_out() / 32 && self.bytes.try_reclaim(self.size - len) && self.size >= len + more {
             return;
         }
