@@ -42,7 +42,7 @@ def converse(firmware: str, port: int, download: bytes) -> tuple[list[str], bool
     """The firmware's lines, and whether it left its queue empty."""
     peer = Peer(port)
     peer.write("SUBSCRIBE\nid:0\ndestination:/queue/from-device")
-    command = "qemu-system-arm -M mps2-an386 -nic none -display none -monitor none".split()
+    command = ["qemu-system-arm", "-M", "mps2-an386", "-nic", "none", "-display", "none", "-monitor", "none"]
     command += ["-semihosting-config", "enable=on,target=native", "-kernel", firmware]
     command += ["-serial", f"tcp:127.0.0.1:{port},nodelay=on"]
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as qemu:
