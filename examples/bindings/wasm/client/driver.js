@@ -1,5 +1,4 @@
 // Drives a connection on the standard WebSocket API.
-/* global WebSocket, performance, setTimeout, clearTimeout */
 import { asText, subprotocols } from "../pkg/stomp.js";
 
 /** @import { Connection, StompEvent } from "../pkg/stomp.js" */
