@@ -241,6 +241,15 @@ fn the_small_device_profile_takes_any_body_in_little_memory() {
 }
 
 #[test]
+fn the_largest_threshold_still_means_pieces() {
+    let config =
+        client::Config::new().limits(Limits { max_head: 1000, max_body: 2 }).bodies_in_pieces_above(usize::MAX);
+    let mut connection = ends::client_with(config, AckMode::Auto);
+    connection.receive_bytes(&message(b"abc"));
+    assert!(matches!(connection.poll_event(), Some(Event::MessageHead(_))));
+}
+
+#[test]
 fn ids_of_any_length_find_their_subscription() {
     let mut connection = ends::client();
     let ids: Vec<_> =
