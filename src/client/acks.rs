@@ -67,7 +67,7 @@ impl Nacked {
 
 impl Acks {
     /// Notes a message as unsettled, if it has an id that an ack can carry.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(super) fn open(&mut self, subscription: u32, message: &Frame<&[u8]>, version: Version) -> Option<Key> {
         let ack = if version == Version::V1_2 { message.header("ack") } else { None };
         let (id, tag) = match ack {

@@ -40,7 +40,7 @@ impl Connection<Client> {
     }
 
     /// Checks the options of a command.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(super) fn request<'a, 'o>(&self, command: Command, options: &'a Options<'o>) -> Result<Request<'a, 'o>, Error> {
         options.check(command)?;
         let transaction = options.transaction.as_ref().map(|id| self.open_transaction(id)).transpose()?;
@@ -68,7 +68,7 @@ pub(super) struct Request<'a, 'o> {
 
 impl Request<'_, '_> {
     /// Queues the frame. The connection's headers come first, since the first of a name wins.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(super) fn write(
         &self,
         link: &mut Link,
@@ -77,7 +77,7 @@ impl Request<'_, '_> {
         link.write(
             self.command,
             self.body,
-            #[cfg_attr(not(target_os = "none"), inline(always))]
+            #[inline(always)]
             |writer| {
                 own_headers(writer);
                 if let Some(transaction) = self.transaction {

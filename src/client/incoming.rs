@@ -9,7 +9,7 @@ use crate::connection::{AckMode, Cause, Connection, Key, Violation};
 use crate::wire::{self, Command, Frame, Version};
 
 impl Connection<Client> {
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(super) fn on_message(&mut self, len: usize) -> Event {
         let (role, frame) = (&mut self.role, self.link.decoder.peek(len));
         role.follows_error = false;

@@ -90,7 +90,7 @@ impl Receipts {
 
 impl Connection<Client> {
     /// Notes the receipt, if any, of the frame that was just queued.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(super) fn await_receipt(&mut self, request: &Request<'_, '_>, purpose: Purpose) {
         if request.receipt.is_some() {
             self.add_receipt(request.options.receipt, request.transaction, purpose);

@@ -116,7 +116,7 @@ impl Session for Client {
         connection.next_event()
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     fn on_frame(connection: &mut Connection<Self>, len: usize) -> Option<Event> {
         if connection.link.decoder.peek(len).command() == Command::Message && !connection.role.state.is_handshake() {
             return Some(connection.on_message(len));

@@ -61,13 +61,13 @@ impl Subscription {
 
 impl Subscriptions {
     /// A live subscription or one that has lately ended.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(super) fn find(&self, id: Text<'_>) -> Option<u32> {
         // Our ids hold no backslash, so one on the wire is an escape.
         self.find_plain(id.as_wire()).or_else(|| self.find_escaped(id))
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     fn find_plain(&self, id: &[u8]) -> Option<u32> {
         let print = fingerprint(id);
         self.by_id.find(hash(print), |slot| {

@@ -47,7 +47,7 @@ impl Decoder {
     }
 
     /// The next whole frame. An error is final: every later call returns it again.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub fn next_frame(&mut self) -> Result<Option<Frame>, DecodeError> {
         Ok(self.measure()?.map(|len| self.take(len)))
     }
@@ -78,7 +78,7 @@ impl Decoder {
     }
 
     /// The length of the next frame, if it is whole. It has to be taken before the next is measured.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(crate) fn measure(&mut self) -> Result<Option<usize>, DecodeError> {
         if let Some(failure) = &self.failure {
             return Err(**failure);
@@ -96,12 +96,12 @@ impl Decoder {
 
     /// The frame that was measured. Taking it is an atomic operation, which no later work can
     /// overlap with, so what can be done on this view is done sooner.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(crate) fn peek(&self, len: usize) -> Frame<&[u8]> {
         Frame::new(&self.buffer.bytes[..len], self.parser.layout())
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(crate) fn take(&mut self, len: usize) -> Frame {
         // Brokers end each frame with an LF. Taking it along is cheaper than dropping it later.
         let has_lf = self.buffer.bytes.get(len) == Some(&b'\n') && !self.parser.is_in_pieces();

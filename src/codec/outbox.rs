@@ -56,7 +56,7 @@ impl Outbox {
     }
 
     /// Queues a whole frame, or nothing. `headers` may run twice.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(crate) fn write(
         &mut self,
         command: Command,
@@ -87,7 +87,7 @@ impl Outbox {
         self.write_in_room(command, version, body, headers)
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     fn write_in_room(
         &mut self,
         command: Command,

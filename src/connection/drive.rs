@@ -123,7 +123,7 @@ impl<R: Role> Connection<R> {
     /// The next event, parsing input as far as it needs to.
     ///
     /// Receiving, ticking and any command can make one ready.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub fn poll_event(&mut self) -> Option<R::Event> {
         R::poll_event(self)
     }
@@ -166,8 +166,7 @@ impl<R: Role> Connection<R> {
     }
 
     /// The body of `poll_event`. Each role compiles it once, inside this crate.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    #[cfg_attr(target_os = "none", inline(never))]
+    #[inline(always)]
     pub(crate) fn next_event(&mut self) -> Option<R::Event> {
         loop {
             if !self.events.is_empty() {

@@ -1,11 +1,11 @@
 //! Finds a table's slots by the hash of something that they hold.
 
-#[cfg(not(target_os = "none"))]
+#[cfg(not(stomp_small_code))]
 pub(crate) use hashed::Index;
-#[cfg(target_os = "none")]
+#[cfg(stomp_small_code)]
 pub(crate) use listed::Index;
 
-#[cfg(not(target_os = "none"))]
+#[cfg(not(stomp_small_code))]
 mod hashed {
     use hashbrown::HashTable;
 
@@ -29,7 +29,7 @@ mod hashed {
             }
         }
 
-        #[cfg_attr(not(target_os = "none"), inline(always))]
+        #[inline(always)]
         pub(crate) fn find(&self, hash: u32, is_it: impl Fn(u32) -> bool) -> Option<u32> {
             self.0.find(widen(hash), |entry| entry.0 == hash && is_it(entry.1)).map(|entry| entry.1)
         }
@@ -50,7 +50,7 @@ mod hashed {
 }
 
 /// For microcontrollers, which have room for few entries and little code.
-#[cfg(any(target_os = "none", test))]
+#[cfg(any(stomp_small_code, test))]
 mod listed {
     use alloc::vec::Vec;
 

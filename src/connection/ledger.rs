@@ -58,7 +58,7 @@ impl Ledger {
         self.entries.len()
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(crate) fn open(&mut self, subscription: u32, serial: u64, id: &[u8], tag: u64) -> Key {
         while self.chains.len() <= subscription as usize {
             self.chains.push(Chain::EMPTY);
@@ -90,7 +90,7 @@ impl Ledger {
 
     /// What settling the unclaimed message at `last` covers, or `None` if that would reach over
     /// the claims of a transaction other than the one at slot `transaction`.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(crate) fn span(&self, last: u32, is_cumulative: bool, transaction: Option<u32>) -> Option<Span> {
         let mut first = last;
         // Cumulative claims always form the start of a chain, so the first one met speaks for all.
@@ -110,7 +110,7 @@ impl Ledger {
     }
 
     /// Settles a span for good, oldest first.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(crate) fn settle(&mut self, span: Span, mut settled: impl FnMut(Key, &Entry)) {
         let mut next = Some(span.first);
         while let Some(slot) = next {
@@ -161,7 +161,7 @@ impl Ledger {
         }
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     fn remove(&mut self, slot: u32) -> &Entry {
         let subscription = self[slot].subscription as usize;
         self.entries.free(&mut self.chains[subscription], slot)

@@ -181,7 +181,7 @@ impl Link {
         self.outbox.queued() > self.output_mark as u64
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(crate) fn write(
         &mut self,
         command: Command,

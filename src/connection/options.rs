@@ -77,7 +77,7 @@ impl<'a> Options<'a> {
         self
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(crate) fn check(&self, command: Command) -> Result<(), Error> {
         for (name, _) in &self.headers {
             if is_reserved(command, name.as_bytes()) {
@@ -96,7 +96,7 @@ impl<'a> Options<'a> {
         Err(Error::InapplicableOption { option, command })
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(crate) fn write(&self, writer: &mut Writer<'_>) {
         for (name, value) in &self.headers {
             writer.header(name, value);
@@ -111,7 +111,7 @@ impl<'a> Options<'a> {
 }
 
 /// Whether the connection writes this header itself in that command.
-#[cfg_attr(not(target_os = "none"), inline(always))]
+#[inline(always)]
 pub(crate) fn is_reserved(command: Command, name: &[u8]) -> bool {
     let reserved: &[&str] = match command {
         Command::Send => &["destination"],

@@ -87,7 +87,7 @@ impl<T: Default> Table<T> {
 
     /// Adds a slot at the end of `chain`. It still holds its last value, whose allocations can be
     /// used again.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(crate) fn claim(&mut self, chain: &mut Chain, serial: u64) -> (Key, &mut T) {
         if self.first_free == NONE {
             self.add_free_slot();
@@ -122,7 +122,7 @@ impl<T: Default> Table<T> {
     }
 
     /// Frees a slot, leaving its value in place.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(crate) fn free(&mut self, chain: &mut Chain, slot: u32) -> &mut T {
         self.unlink(chain, slot);
         self.len -= 1;
@@ -142,7 +142,7 @@ impl<T: Default> Table<T> {
         self.link(to, slot);
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     fn link(&mut self, chain: &mut Chain, slot: u32) {
         let previous = core::mem::replace(&mut chain.last, slot);
         *self.nodes.get_mut(previous as usize).map_or(&mut chain.first, |node| &mut node.next) = slot;
@@ -150,7 +150,7 @@ impl<T: Default> Table<T> {
         (node.previous, node.next) = (previous, NONE);
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     fn unlink(&mut self, chain: &mut Chain, slot: u32) {
         let Node { previous, next, .. } = self.nodes[slot as usize];
         *self.nodes.get_mut(previous as usize).map_or(&mut chain.first, |node| &mut node.next) = next;

@@ -63,7 +63,7 @@ fn read_ack_header(id: Text<'_>) -> Option<Key> {
 }
 
 impl Connection<Server> {
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(super) fn on_verdict(&mut self, verdict: Verdict, frame: &Frame) -> Result<Option<Event>, Violation> {
         let transaction = self.named_transaction(frame)?.map(|key| key.slot);
         let Some(slot) = self.find_delivery(frame)? else {
@@ -94,7 +94,7 @@ impl Connection<Server> {
     }
 
     /// The unsettled delivery that the frame names, or `None` if it has raced an UNSUBSCRIBE.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     fn find_delivery(&mut self, frame: &Frame) -> Result<Option<u32>, Violation> {
         // Clients mix the versions' headers up, so either one is taken.
         let id = match self.version() {

@@ -6,7 +6,7 @@ use crate::connection::{Cause, Connection, Verdict, Violation};
 use crate::wire::{Command, Frame, Text, Version};
 
 impl Connection<Server> {
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(super) fn on_frame(&mut self, frame: Frame) -> Option<Event> {
         let cause = match (self.role.state, frame.command()) {
             (State::Open, Command::Send) => match required(&frame, "destination")
@@ -60,7 +60,7 @@ impl Connection<Server> {
     }
 }
 
-#[cfg_attr(not(target_os = "none"), inline(always))]
+#[inline(always)]
 pub(super) fn required<'a>(frame: &'a Frame, name: &'static str) -> Result<Text<'a>, Violation> {
     frame.header(name).ok_or(Violation::MissingHeader(frame.command(), name))
 }

@@ -66,7 +66,7 @@ impl Connection<Server> {
         self.role.in_flight.as_ref().ok_or(Error::AlreadyConfirmed)?.receipts.check_open(receipt.key)
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(super) fn note_receipt(&mut self, frame: &Frame) -> Option<Receipt> {
         frame.header("receipt").map(|id| self.add_receipt(id))
     }

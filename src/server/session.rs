@@ -194,7 +194,7 @@ impl Session for Server {
         role.state == State::Deciding || is_behind && !link.has_input_ended() || role.is_held && link.is_live()
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     fn on_frame(connection: &mut Connection<Self>, len: usize) -> Option<Event> {
         let frame = connection.link.decoder.take(len);
         connection.on_frame(frame)

@@ -38,7 +38,7 @@ impl Connection<Server> {
     }
 
     /// The transaction that a SEND, ACK or NACK is part of.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(super) fn named_transaction(&self, frame: &Frame) -> Result<Option<Key>, Violation> {
         frame.header("transaction").map(|id| self.find_transaction(frame.command(), id)).transpose()
     }

@@ -41,7 +41,7 @@ impl<'a> Frame<&'a [u8]> {
     }
 
     /// The value of the first header of that name.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub fn header(&self, name: &str) -> Option<Text<'a>> {
         self.layout.header(self.bytes, name)
     }
@@ -80,7 +80,7 @@ impl Frame {
     }
 
     /// The value of the first header of that name.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub fn header(&self, name: &str) -> Option<Text<'_>> {
         self.layout.header(&self.bytes, name)
     }

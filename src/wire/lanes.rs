@@ -5,14 +5,14 @@
 
 use super::HAS_SHORT_CUTS;
 
-#[cfg(target_os = "none")]
+#[cfg(stomp_small_code)]
 pub(super) use bytewise::{Mask, below, bits, equal};
-#[cfg(not(target_os = "none"))]
+#[cfg(not(stomp_small_code))]
 pub(super) use vector::{Mask, below, bits, equal};
 
 pub(super) const WIDTH: usize = 16;
 
-#[cfg(not(target_os = "none"))]
+#[cfg(not(stomp_small_code))]
 mod vector {
     use wide::bytemuck::cast;
 
@@ -36,7 +36,7 @@ mod vector {
 }
 
 /// For microcontrollers, where `wide` has no vectors and only costs flash.
-#[cfg(any(target_os = "none", test))]
+#[cfg(any(stomp_small_code, test))]
 mod bytewise {
     pub(crate) type Mask = u16;
 
@@ -54,13 +54,13 @@ mod bytewise {
 }
 
 /// Whether `test` picks a byte in any of the whole vectors of `bytes`.
-#[cfg_attr(not(target_os = "none"), inline(always))]
+#[inline(always)]
 pub(super) fn has_any(bytes: &[u8], test: impl Fn(&[u8; WIDTH]) -> Mask) -> bool {
     bits(bytes.as_chunks().0.iter().fold(Mask::default(), |any, bytes| any | test(bytes))) != 0
 }
 
 /// The first `wanted` in `bytes`, for matches so near that a call to memchr would cost more.
-#[cfg_attr(not(target_os = "none"), inline(always))]
+#[inline(always)]
 pub(crate) fn find(bytes: &[u8], wanted: u8) -> Option<usize> {
     let Some(last) = bytes.last_chunk().filter(|_| HAS_SHORT_CUTS) else {
         return bytes.iter().position(|&byte| byte == wanted);

@@ -79,7 +79,7 @@ impl Layout {
         Headers { rest, flags: self.flags }
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(super) fn header<'a>(&self, frame: &'a [u8], name: &str) -> Option<Text<'a>> {
         let name = name.as_bytes();
         let mut line = 0;
@@ -102,7 +102,7 @@ impl Layout {
 }
 
 /// Whether the name looks the same on the wire in every version. Free for a literal.
-#[cfg_attr(not(target_os = "none"), inline(always))]
+#[inline(always)]
 fn is_spelled_as_is(name: &[u8]) -> bool {
     name.iter().fold(true, |all, byte| all & !matches!(byte, b':' | b'\\' | b'\n' | b'\r'))
 }

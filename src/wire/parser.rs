@@ -101,7 +101,7 @@ impl Parser {
     }
 
     /// Parses on through `input`. After an error the stream cannot be read further.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub fn parse<'a>(&mut self, input: &'a [u8]) -> Result<Parsed<'a>, DecodeError> {
         let Some(len) = self.measure(input)? else {
             return Ok(None);
@@ -127,7 +127,7 @@ impl Parser {
     }
 
     /// The length of the next frame from its command on, if it is complete.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(crate) fn measure(&mut self, input: &[u8]) -> Result<Option<usize>, DecodeError> {
         let mut frame = self.unparsed(input);
         if let Stage::Command = self.stage {
@@ -149,7 +149,7 @@ impl Parser {
         }
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     fn measure_head(&mut self, frame: &[u8]) -> Result<Option<usize>, DecodeError> {
         let limit = self.limits.max_head.min(self.max_frame as usize);
         let head = &frame[..frame.len().min(limit)];
@@ -162,7 +162,7 @@ impl Parser {
         }
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     fn measure_counted(&mut self, frame: &[u8], len: u64) -> Result<Option<usize>, DecodeError> {
         if len > self.safe_body as u64 && len > self.max_body() as u64 {
             return self.too_large(Some(len));
@@ -178,7 +178,7 @@ impl Parser {
         }
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     fn measure_open(&mut self, frame: &[u8], searched: usize) -> Result<Option<usize>, DecodeError> {
         let head_len = self.scan.layout.head_len as usize;
         let unsearched = frame.get(head_len + searched..).unwrap_or_default();
@@ -342,7 +342,7 @@ fn unknown_command(start: &[u8]) -> DecodeError {
     DecodeError::UnknownCommand { found: Excerpt::of(line) }
 }
 
-#[cfg_attr(not(target_os = "none"), inline(always))]
+#[inline(always)]
 fn content_length(layout: &Layout, frame: &[u8]) -> Result<Option<u64>, DecodeError> {
     let Some(value) = layout.header(frame, "content-length") else {
         return Ok(None);

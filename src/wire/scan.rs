@@ -51,7 +51,7 @@ impl Scan {
     }
 
     /// Reads on through `frame`, and says whether the head is complete.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(super) fn resume(&mut self, frame: &[u8]) -> Result<bool, DecodeError> {
         // Flash is too small for two copies of the loop, and the strict one serves both.
         if self.layout.command.has_foreign_headers() && HAS_SHORT_CUTS {
@@ -62,7 +62,7 @@ impl Scan {
     }
 
     /// Unless it is `STRICT`, NUL and what is not ASCII go unnoticed.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     fn read<const STRICT: bool>(&mut self, frame: &[u8]) -> Result<bool, DecodeError> {
         let (mut position, mut line, mut count) = (self.position, self.line, self.count);
         let mut padded = None;
@@ -110,7 +110,7 @@ impl Scan {
         Ok(is_complete)
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     fn read_line(&mut self, frame: &[u8], number: usize, line: usize, end: usize) -> Option<Stop> {
         // A head fits in 32 bits, and saying so spares a check for overflow.
         let line = line as u32 as usize;
@@ -145,7 +145,7 @@ impl Scan {
     }
 
     /// Marks the odd bytes, and each backslash but that of `\c`, which ActiveMQ has in every id.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     fn mark_rare<const STRICT: bool>(&mut self, window: &Window) -> usize {
         let backslash = |bytes: &_| lanes::equal(bytes, b'\\');
         self.layout.flags |= u8::from(has_any(window, backslash) & self.is_escaped()) * ESCAPED;
@@ -153,7 +153,7 @@ impl Scan {
     }
 
     /// Checks the bytes marked in `rare`. Returns false if the input ends inside an escape.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     fn read_rare(&mut self, frame: &[u8], position: usize, rare: usize) -> Result<bool, DecodeError> {
         if rare == 0 { Ok(true) } else { self.read_suspects(frame, position, rare) }
     }
@@ -219,7 +219,7 @@ fn odd<const STRICT: bool>(bytes: &[u8; WIDTH]) -> Mask {
 }
 
 /// A bit for each byte of the block that `test` picks, given some bytes and those one further on.
-#[cfg_attr(not(target_os = "none"), inline(always))]
+#[inline(always)]
 fn mark(window: &Window, test: impl Fn(&[u8; WIDTH], &[u8; WIDTH]) -> Mask) -> usize {
     let chunks = window.as_chunks().0.iter().zip(window[1..].as_chunks().0).rev();
     chunks.fold(0, |marks, (bytes, following)| marks << WIDTH | lanes::bits(test(bytes, following)) as usize)
