@@ -1,6 +1,7 @@
 //! Runs the live cases against the peers that `run` has started, and prints a row for each.
 
 mod cases;
+mod client;
 mod faults;
 mod front;
 mod peer;
@@ -71,7 +72,10 @@ async fn main() -> Result<ExitCode> {
         match name.as_str() {
             "front" => return front::serve(&arguments.next().unwrap_or_default()).await,
             "server" => cases.extend(cases::of_our_server()),
-            name => cases.extend(cases::of(Peer::named(name)?)),
+            name => {
+                let peer = Peer::named(name)?;
+                cases.extend(cases::of(peer).into_iter().chain(client::cases(peer)));
+            }
         }
     }
     let wanted = env::var("INTEROP_CASE").unwrap_or_default();

@@ -4,15 +4,13 @@ mod acks;
 mod endings;
 mod headers;
 mod messages;
-mod programs;
+pub mod programs;
 mod server;
-
-use std::time::Duration;
 
 use stomp_proto::Version;
 
+use crate::Case;
 use crate::peer::{Broker, Peer};
-use crate::{Case, faults};
 
 pub fn of(peer: Peer) -> Vec<Case> {
     let is_main = peer.scheme == "tcp" && matches!(peer.broker, Broker::RabbitMq | Broker::ActiveMq);
@@ -25,7 +23,6 @@ pub fn of(peer: Peer) -> Vec<Case> {
     cases.push(Case::new(name, "dead peer", endings::dead_peer(peer)).waiting());
     if peer.stores() {
         cases.push(Case::new(name, "wrong password", endings::wrong_password(peer)));
-        cases.push(Case::new(name, "tokio programs, Ctrl-C", programs::tokio(peer)));
     }
     if peer.stores() && peer.scheme == "tcp" {
         cases.push(Case::new(name, "prefetch header", headers::prefetch(peer)));
@@ -36,13 +33,8 @@ pub fn of(peer: Peer) -> Vec<Case> {
         cases.push(Case::new(name, "wrong port", endings::wrong_port(peer)));
         cases.push(Case::new(name, "hello example", programs::hello(peer)));
         cases.push(Case::new(name, "smol example", programs::smol(peer)));
-        cases.push(Case::new(name, "consumer, failing work", programs::failing_work(peer)));
-        cases.push(Case::new(name, "proxy sees a stale ACK", faults::control(peer)));
-        let case = Case::new(name, "100000 through faults", faults::run(peer)).waiting();
-        cases.push(Case { limit: Duration::from_secs(400), ..case });
     }
     if peer.scheme == "tls" {
-        cases.push(Case::new(name, "untrusted certificate", programs::untrusted_certificate(peer)));
         cases.push(Case::new(name, "certificate of another host", endings::wrong_host(peer)));
     }
     if !peer.confirms() {

@@ -1,0 +1,1 @@
+//! An in-memory STOMP broker to embed.

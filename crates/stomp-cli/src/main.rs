@@ -1,0 +1,3 @@
+//! The `stomp` command.
+
+fn main() {}
