@@ -24,20 +24,28 @@ pub struct Peer {
     offset: u16,
 }
 
-const PEERS: [Peer; 8] = [
+const PEERS: &[Peer] = &[
     Peer { name: "rabbitmq", broker: Broker::RabbitMq, scheme: "tcp", offset: 13 },
     Peer { name: "rabbitmq-tls", broker: Broker::RabbitMq, scheme: "tls", offset: 14 },
     Peer { name: "rabbitmq-ws", broker: Broker::RabbitMq, scheme: "ws", offset: 74 },
     Peer { name: "rabbitmq-wss", broker: Broker::RabbitMq, scheme: "wss", offset: 73 },
+    Peer { name: "rabbitmq4", broker: Broker::RabbitMq, scheme: "tcp", offset: 23 },
+    Peer { name: "rabbitmq4-tls", broker: Broker::RabbitMq, scheme: "tls", offset: 24 },
+    Peer { name: "rabbitmq4-ws", broker: Broker::RabbitMq, scheme: "ws", offset: 84 },
+    Peer { name: "rabbitmq4-wss", broker: Broker::RabbitMq, scheme: "wss", offset: 83 },
+    Peer { name: "rabbitmq4-hidden", broker: Broker::RabbitMq, scheme: "tcp", offset: 25 },
     Peer { name: "activemq", broker: Broker::ActiveMq, scheme: "tcp", offset: 33 },
+    Peer { name: "activemq6", broker: Broker::ActiveMq, scheme: "tcp", offset: 37 },
     Peer { name: "artemis", broker: Broker::Artemis, scheme: "tcp", offset: 43 },
+    Peer { name: "artemis-ws", broker: Broker::Artemis, scheme: "ws", offset: 43 },
+    Peer { name: "artemis-hidden", broker: Broker::Artemis, scheme: "tcp", offset: 44 },
     Peer { name: "vertx", broker: Broker::Vertx, scheme: "tcp", offset: 53 },
     Peer { name: "spring", broker: Broker::Spring, scheme: "ws", offset: 63 },
 ];
 
 impl Peer {
     pub fn named(name: &str) -> Result<Self> {
-        PEERS.into_iter().find(|peer| peer.name == name).with_context(|| format!("no such peer: {name}"))
+        PEERS.iter().copied().find(|peer| peer.name == name).with_context(|| format!("no such peer: {name}"))
     }
 
     pub fn port(self) -> u16 {
@@ -60,7 +68,7 @@ impl Peer {
 
     /// Web STOMP in RabbitMQ 3 closes before it has written the receipt for DISCONNECT.
     pub fn drops_last_receipt(self) -> bool {
-        self.broker == Broker::RabbitMq && self.is_websocket()
+        self.name.starts_with("rabbitmq-ws")
     }
 
     /// Whether a queue keeps messages while it has no subscriber.

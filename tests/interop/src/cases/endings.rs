@@ -9,7 +9,7 @@ use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpStream};
 
 use super::messages::subscribed;
-use crate::peer::{Broker, Peer, guest, port};
+use crate::peer::{Broker, Peer, guest};
 use crate::session::{Session, close_reason, dial};
 
 /// Outlasts three of the default intervals, after which either end gives up.
@@ -52,13 +52,12 @@ pub async fn wrong_password(peer: Peer) -> Result<()> {
 }
 
 pub async fn wrong_port(peer: Peer) -> Result<()> {
-    let others: &[_] =
-        if peer.broker == Broker::RabbitMq { &[(72, "AMQP"), (74, "HTTP")] } else { &[(36, "OpenWire")] };
+    let others: &[_] = if peer.broker == Broker::RabbitMq { &[(59, "AMQP"), (61, "HTTP")] } else { &[(3, "OpenWire")] };
     for &(offset, protocol) in others {
         let mut reason = String::new();
         // Now and then ActiveMQ closes before it has sent its greeting.
         for _ in 0..20 {
-            let ended = close_reason(&mut dial(&peer.url_at(port(offset)), guest()).await?).await?;
+            let ended = close_reason(&mut dial(&peer.url_at(peer.port() + offset), guest()).await?).await?;
             reason = ended.to_string();
             if !matches!(ended.cause(), Cause::EofInHandshake) {
                 break;
