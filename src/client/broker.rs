@@ -1,4 +1,4 @@
-use crate::wire::{Habits, Text, Version};
+use crate::wire::{Quirks, Text, Version};
 
 /// The brokers that have to be treated in a way of their own. `docs/brokers.md` has their habits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,8 +22,8 @@ impl Broker {
         if matches!(self, Self::RabbitMq | Self::Vertx) { version.max(Version::V1_1) } else { version }
     }
 
-    pub(super) fn habits(self, version: Version) -> Habits {
-        Habits {
+    pub(super) fn quirks(self, version: Version) -> Quirks {
+        Quirks {
             // ActiveMQ unescapes what it reads in 1.0, and would make a line break of `\n`.
             unescapes: self == Self::ActiveMq && version == Version::V1_0,
             // Vert.x takes the start of the next frame for the body.

@@ -6,7 +6,7 @@ use super::session::State;
 use super::{Client, Config, Connected, Event};
 use crate::codec::Payload;
 use crate::connection::{Cause, Connection, Error, Link, SharedSettings, Violation, is_reserved};
-use crate::wire::{Command, Excerpt, Frame, Habits, Version, Writer};
+use crate::wire::{Command, Excerpt, Frame, Quirks, Version, Writer};
 
 impl Connection<Client> {
     /// A client with CONNECT queued.
@@ -56,7 +56,7 @@ impl Connection<Client> {
 
     pub(super) fn queue_connect(&mut self) {
         let Client { shared, settings, .. } = &self.role;
-        self.link.outbox.habits = Habits { unescapes: settings.doubles_backslashes, ..Habits::default() };
+        self.link.outbox.quirks = Quirks { unescapes: settings.doubles_backslashes, ..Quirks::default() };
         self.link.write_own(Command::Connect, Payload::default(), &|writer| write_connect(writer, shared, settings));
     }
 
@@ -84,7 +84,7 @@ impl Connection<Client> {
         role.backoff.note_session(self.link.timers.now(), frame.header("session").unwrap_or_default().as_wire());
         (role.version, role.state) = (version, State::Open);
         self.link.set_dialect(role.broker.dialect(version));
-        self.link.outbox.habits = role.broker.habits(version);
+        self.link.outbox.quirks = role.broker.quirks(version);
         self.link.start_session(heart_beat);
         self.emit(Event::Connected(Connected { frame, version, heart_beat }));
         self.replay_subscriptions();

@@ -4,7 +4,8 @@ use core::fmt;
 use bytes::{Buf, Bytes, BytesMut};
 
 use super::buffer::Buffer;
-use crate::wire::{DecodeError, Frame, Limits, Parser, Piece, Version};
+use super::{Salvaged, salvage::Recovery};
+use crate::wire::{Command, DecodeError, Frame, Limits, Parser, Piece, Version};
 
 /// Turns a stream of bytes into owned frames, without a session.
 ///
@@ -21,7 +22,9 @@ use crate::wire::{DecodeError, Frame, Limits, Parser, Piece, Version};
 pub struct Decoder {
     buffer: Buffer,
     parser: Parser,
-    failure: Option<Box<DecodeError>>,
+    /// Set from an error until parsing can go on, which for most errors is never.
+    recovery: Option<Box<Recovery>>,
+    salvages_messages: bool,
 }
 
 impl Decoder {
@@ -36,9 +39,14 @@ impl Decoder {
     }
 
     /// Stores bytes. They are parsed by [`next_frame`](Self::next_frame).
-    pub fn feed(&mut self, bytes: &[u8]) {
-        if self.failure.is_some() {
-            return;
+    pub fn feed(&mut self, mut bytes: &[u8]) {
+        if let Some(recovery) = &mut self.recovery {
+            let stored = &mut self.buffer.bytes;
+            stored.advance(recovery.consume(stored));
+            bytes = &bytes[recovery.consume(bytes)..];
+            if bytes.is_empty() {
+                return;
+            }
         }
         self.buffer.reserve(bytes.len());
         let stored = &mut self.buffer.bytes;
@@ -54,22 +62,44 @@ impl Decoder {
 
     /// Judges what is left at the end of the stream, once [`next_frame`](Self::next_frame) gave `None`.
     pub fn finish(&self) -> Result<(), DecodeError> {
-        match &self.failure {
-            Some(failure) => Err(**failure),
+        match &self.recovery {
+            Some(recovery) => Err(recovery.error().unwrap_or(DecodeError::CutShort)),
             None => self.parser.finish(&self.buffer.bytes),
         }
-    }
-
-    #[cold]
-    fn fail(&mut self, error: DecodeError) -> DecodeError {
-        **self.failure.insert(Box::new(error))
     }
 }
 
 /// What only a connection needs.
 impl Decoder {
     pub(crate) fn with_room(limits: Limits, roomy: usize) -> Self {
-        Self { buffer: Buffer::new(roomy), parser: Parser::new(Version::V1_2, limits), failure: None }
+        Self {
+            buffer: Buffer::new(roomy),
+            parser: Parser::new(Version::V1_2, limits),
+            recovery: None,
+            salvages_messages: false,
+        }
+    }
+
+    /// From now on a NUL between frames is skipped like an EOL. Only a server may do so: from a
+    /// broker, such a NUL shows that a publisher's length was wrong.
+    pub(crate) fn skip_stray_nuls(&mut self) {
+        self.parser.skip_stray_nuls();
+    }
+
+    /// From now on an error in a MESSAGE leaves something for [`take_unreadable`](Self::take_unreadable).
+    pub(crate) fn salvage_messages(&mut self) {
+        self.salvages_messages = true;
+    }
+
+    /// After an error, the MESSAGE that caused it. Unless the framing is lost, this clears the
+    /// error, and the decoder skips the rest of that frame.
+    pub(crate) fn take_unreadable(&mut self) -> Option<Salvaged> {
+        self.recovery.as_mut()?.take_unreadable()
+    }
+
+    /// The bytes that are stored.
+    pub(crate) fn unparsed(&self) -> &[u8] {
+        &self.buffer.bytes
     }
 
     #[inline]
@@ -80,10 +110,13 @@ impl Decoder {
     /// The length of the next frame, if it is whole. It has to be taken before the next is measured.
     #[inline(always)]
     pub(crate) fn measure(&mut self) -> Result<Option<usize>, DecodeError> {
-        if let Some(failure) = &self.failure {
-            return Err(**failure);
+        if self.recovery.is_some() && !self.recover()? {
+            return Ok(None);
         }
-        let len = self.parser.measure(&self.buffer.bytes).map_err(|error| self.fail(error))?;
+        let len = match self.parser.measure(&self.buffer.bytes) {
+            Ok(len) => len,
+            Err(error) => return self.fail(error).map(|()| None),
+        };
         let eols = self.parser.take_leading_eols();
         if eols != 0 {
             self.buffer.bytes.advance(eols);
@@ -92,6 +125,38 @@ impl Decoder {
             self.buffer.release_if_huge();
         }
         Ok(len)
+    }
+
+    /// Returns the error, unless it has to wait for the end of an oversized head.
+    #[cold]
+    #[inline(never)]
+    fn fail(&mut self, error: DecodeError) -> Result<(), DecodeError> {
+        if !self.salvages_messages || self.parser.command_in_progress() != Some(Command::Message) {
+            self.recovery = Some(Box::new(Recovery::Failed(error)));
+            return Err(error);
+        }
+        self.buffer.bytes.advance(self.parser.take_leading_eols());
+        let (recovery, used) = Recovery::begin(error, &self.parser, &self.buffer.bytes);
+        self.buffer.bytes.advance(used);
+        self.parser.abandon_frame();
+        self.recovery = Some(Box::new(recovery));
+        self.recover().map(drop)
+    }
+
+    /// Goes on with the recovery, and says whether it is over.
+    #[cold]
+    #[inline(never)]
+    fn recover(&mut self) -> Result<bool, DecodeError> {
+        if let Some(recovery) = &mut self.recovery {
+            let stored = &mut self.buffer.bytes;
+            stored.advance(recovery.consume(stored));
+            self.buffer.release_if_huge();
+            if !matches!(**recovery, Recovery::Done) {
+                return recovery.error().map_or(Ok(false), Err);
+            }
+        }
+        self.recovery = None;
+        Ok(true)
     }
 
     /// The frame that was measured. Taking it is an atomic operation, which no later work can
@@ -119,8 +184,10 @@ impl Decoder {
 
     /// The next piece of a body, and whether it is the last.
     pub(crate) fn next_piece(&mut self) -> Result<Option<(Bytes, bool)>, DecodeError> {
-        let Some(Piece { len, is_last }) = self.parser.piece(&self.buffer.bytes)? else {
-            return Ok(None);
+        let Piece { len, is_last } = match self.parser.piece(&self.buffer.bytes) {
+            Ok(Some(piece)) => piece,
+            Ok(None) => return Ok(None),
+            Err(error) => return self.fail(error).map(|()| None),
         };
         let piece = self.buffer.bytes.split_to(len).freeze();
         self.buffer.bytes.advance(is_last.into());
@@ -134,7 +201,7 @@ impl Decoder {
     pub(crate) fn clear(&mut self) {
         self.buffer.clear();
         self.parser.restart();
-        self.failure = None;
+        self.recovery = None;
     }
 
     pub(crate) fn allocated(&self) -> usize {
@@ -148,6 +215,7 @@ impl Decoder {
 
 impl fmt::Debug for Decoder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Decoder").field("buffered", &self.buffer.bytes.len()).field("failure", &self.failure).finish()
+        let failure = self.recovery.as_ref().and_then(|recovery| recovery.error());
+        f.debug_struct("Decoder").field("buffered", &self.unparsed().len()).field("failure", &failure).finish()
     }
 }

@@ -1,10 +1,12 @@
 //! Frames in and out of buffers that grow.
+#![allow(dead_code)]
 
 mod body;
 mod buffer;
 mod decoder;
 mod encode;
 mod outbox;
+mod salvage;
 pub mod websocket;
 
 pub use body::Body;
@@ -12,3 +14,4 @@ pub(crate) use body::Payload;
 pub use decoder::Decoder;
 pub use encode::encode;
 pub(crate) use outbox::Outbox;
+pub(crate) use salvage::Salvaged;

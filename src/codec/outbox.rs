@@ -1,13 +1,17 @@
 use alloc::{collections::VecDeque, vec::Vec};
-use core::ops::Range;
+use core::{num::NonZeroU32, ops::Range};
 
 use bytes::Bytes;
 
 use super::{Payload, buffer::Buffer};
-use crate::wire::{Command, EncodeError, Habits, Version, Writer};
+use crate::wire::{Command, EncodeError, Quirks, Version, Writer};
 
 /// A longer body is appended, which spares zeroing the room for it first.
 const SHORT_BODY: usize = 512;
+/// A stream's buffers are never cut shorter than this, however small `max_joined` is.
+const SHORTEST_CUT: u32 = 512;
+/// The most bytes that a character takes in UTF-8.
+const LONGEST_CHAR: usize = 4;
 /// Room is zeroed in batches that double from the first size to the second.
 const BATCH: Range<u32> = 64..8192;
 
@@ -15,7 +19,7 @@ const BATCH: Range<u32> = 64..8192;
 ///
 /// Positions count every byte ever queued, so they tell whether a given frame has left.
 pub(crate) struct Outbox {
-    pub(crate) habits: Habits,
+    pub(crate) quirks: Quirks,
     /// `filled` bytes of frames, then zeroed room for the writer.
     buffer: Buffer,
     filled: usize,
@@ -28,8 +32,12 @@ pub(crate) struct Outbox {
     beat_end: u64,
     /// A heart-beat with nothing before it needs no buffer.
     has_lone_beat: bool,
-    /// 0 for one frame per buffer.
+    is_one_frame_per_buffer: bool,
+    has_lf_after_frames: bool,
     max_joined: u32,
+    /// With one frame per buffer, the longest buffer, if the peer joins a frame from several.
+    split_above: Option<NonZeroU32>,
+    frames_written: u64,
     batch: u32,
 }
 
@@ -41,7 +49,7 @@ enum Part {
 impl Outbox {
     pub(crate) fn new(max_joined: usize, one_frame_per_buffer: bool) -> Self {
         Self {
-            habits: Habits::default(),
+            quirks: Quirks::default(),
             buffer: Buffer::new(max_joined),
             filled: 0,
             parts: VecDeque::new(),
@@ -50,9 +58,28 @@ impl Outbox {
             taken: 0,
             beat_end: 0,
             has_lone_beat: false,
-            max_joined: if one_frame_per_buffer { 0 } else { max_joined.try_into().unwrap_or(u32::MAX) },
+            is_one_frame_per_buffer: one_frame_per_buffer,
+            has_lf_after_frames: false,
+            max_joined: max_joined.try_into().unwrap_or(u32::MAX),
+            split_above: None,
+            frames_written: 0,
             batch: BATCH.start,
         }
+    }
+
+    /// Only for an empty outbox: frames that were joined stay joined.
+    pub(crate) fn set_one_frame_per_buffer(&mut self, is_on: bool) {
+        self.is_one_frame_per_buffer = is_on;
+    }
+
+    /// With one frame per buffer, lets a longer frame leave in buffers of at most `size` bytes.
+    pub(crate) fn split_frames_above(&mut self, size: Option<u32>) {
+        self.split_above = size.and_then(|size| NonZeroU32::new(size.max(LONGEST_CHAR as u32)));
+    }
+
+    /// The LF counts as part of its frame.
+    pub(crate) fn set_lf_after_frames(&mut self, is_on: bool) {
+        self.has_lf_after_frames = is_on;
     }
 
     /// Queues a whole frame, or nothing. `headers` may run twice.
@@ -97,14 +124,18 @@ impl Outbox {
     ) -> Result<(), EncodeError> {
         let is_short = body.bytes.len() <= SHORT_BODY;
         let mut writer = Writer::new(&mut self.buffer.bytes[self.filled..], command, version);
-        writer.allow_for(self.habits, body.bytes);
+        writer.allow_for(self.quirks, body.bytes);
         headers(&mut writer);
         writer.end_head(body.bytes)?;
         if is_short {
             writer.put_body(body.bytes);
+            if self.has_lf_after_frames {
+                writer.put(b"\n");
+            }
         }
         let len = writer.fitted_len()?;
         self.filled += len;
+        self.frames_written += 1;
         if is_short {
             self.join(len);
         } else {
@@ -115,23 +146,39 @@ impl Outbox {
 
     fn write_long_body(&mut self, head_len: usize, body: Payload<'_>) {
         let len = body.bytes.len();
-        match body.shared {
+        let trailer = &b"\0\n"[..1 + usize::from(self.has_lf_after_frames)];
+        let leaves_apart = match self.is_one_frame_per_buffer {
+            true => len > self.max_buffer(),
             // From a quarter of a joined buffer on, a write of its own costs less than the copy.
-            Some(shared) if self.max_joined != 0 && len >= self.max_joined as usize / 4 => {
+            false => len >= self.max_joined as usize / 4,
+        };
+        match body.shared {
+            Some(shared) if leaves_apart => {
                 self.join(head_len);
                 self.settle_joined();
                 self.parts.push_back(Part::Shared(shared.clone()));
                 self.written += len as u64;
-                self.append_byte(0);
+                self.append(trailer);
             }
             _ => {
                 self.buffer.bytes.truncate(self.filled);
-                self.buffer.reserve(len + 1);
+                self.buffer.reserve(len + trailer.len());
                 self.buffer.bytes.extend_from_slice(body.bytes);
-                self.filled += len + 1;
+                self.filled += len + trailer.len();
                 self.zero_up_to(self.filled + SHORT_BODY / 2);
-                self.join(head_len + len + 1);
+                if self.has_lf_after_frames {
+                    self.buffer.bytes[self.filled - 1] = b'\n';
+                }
+                self.join(head_len + len + trailer.len());
             }
+        }
+    }
+
+    /// The longest buffer that [`take`](Self::take) gives. Only between two can progress be seen.
+    fn max_buffer(&self) -> usize {
+        match self.is_one_frame_per_buffer {
+            true => self.split_above.map_or(usize::MAX, |size| size.get() as usize),
+            false => self.max_joined.max(SHORTEST_CUT) as usize,
         }
     }
 
@@ -140,23 +187,24 @@ impl Outbox {
         if self.queued() == 0 {
             self.has_lone_beat = true;
         } else if !self.has_lone_beat && self.beat_end <= self.taken {
-            self.append_byte(b'\n');
+            self.append(b"\n");
             self.beat_end = self.written;
         }
     }
 
-    fn append_byte(&mut self, byte: u8) {
-        if self.buffer.bytes.len() == self.filled {
-            self.make_room(1);
+    fn append(&mut self, bytes: &[u8]) {
+        let end = self.filled + bytes.len();
+        if self.buffer.bytes.len() < end {
+            self.make_room(bytes.len());
         }
-        self.buffer.bytes[self.filled] = byte;
-        self.filled += 1;
-        self.join(1);
+        self.buffer.bytes[self.filled..end].copy_from_slice(bytes);
+        self.filled = end;
+        self.join(bytes.len());
     }
 
     #[inline]
     fn join(&mut self, len: usize) {
-        if self.joinable + len > self.max_joined as usize {
+        if self.is_one_frame_per_buffer || self.joinable + len > self.max_joined as usize {
             self.settle_joined();
         }
         self.joinable += len;
@@ -187,14 +235,22 @@ impl Outbox {
             return Some(Bytes::from_static(b"\n"));
         }
         let part = self.parts.pop_front().unwrap_or_else(|| Part::Buffered(core::mem::take(&mut self.joinable)));
-        let bytes = match part {
+        let cut = |bytes| cut(bytes, self.max_buffer(), self.is_one_frame_per_buffer);
+        let (bytes, rest) = match part {
             Part::Buffered(0) => return None,
             Part::Buffered(len) => {
-                self.filled -= len;
-                self.buffer.bytes.split_to(len).freeze()
+                let first = cut(&self.buffer.bytes[..len]);
+                self.filled -= first;
+                (self.buffer.bytes.split_to(first).freeze(), (first < len).then_some(Part::Buffered(len - first)))
             }
-            Part::Shared(bytes) => bytes,
+            Part::Shared(mut rest) => {
+                let first = cut(&rest);
+                (rest.split_to(first), (!rest.is_empty()).then_some(Part::Shared(rest)))
+            }
         };
+        if let Some(rest) = rest {
+            self.parts.push_front(rest);
+        }
         self.taken += bytes.len() as u64;
         if self.filled == 0 {
             self.buffer.release_if_huge();
@@ -240,6 +296,11 @@ impl Outbox {
         self.written
     }
 
+    /// How many frames were ever queued, also those that were withdrawn or dropped.
+    pub(crate) fn frames_written(&self) -> u64 {
+        self.frames_written
+    }
+
     /// The position after the last byte that has left.
     #[inline]
     pub(crate) fn taken(&self) -> u64 {
@@ -270,6 +331,15 @@ impl Outbox {
             self.parts = VecDeque::new();
         }
     }
+}
+
+/// How much of `bytes` goes into a buffer of at most `max`. WebSocket sends text only as whole characters.
+fn cut(bytes: &[u8], max: usize, keeps_chars_whole: bool) -> usize {
+    if bytes.len() <= max || !keeps_chars_whole {
+        return bytes.len().min(max);
+    }
+    let starts_char = |&at: &usize| bytes[at] & 0b1100_0000 != 0b1000_0000;
+    (max + 1 - LONGEST_CHAR..max + 1).rfind(starts_char).unwrap_or(max)
 }
 
 #[cfg(test)]

@@ -61,7 +61,15 @@ pub enum DecodeError {
     CutShort,
 }
 
+/// What a SockJS server and a SockJS client say first.
+pub(super) const SOCKJS_OPENINGS: [&[u8]; 2] = [b"o", b"[\""];
+
 fn unknown_command(found: &Excerpt, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    if SOCKJS_OPENINGS.contains(&found.as_bytes()) {
+        return f.write_str(
+            "the peer speaks SockJS, not plain STOMP: use a plain WebSocket (on Spring, add /websocket to the path)",
+        );
+    }
     let protocol = match found.as_bytes() {
         [b'A', b'M', b'Q', b'P', ..] => "AMQP",
         [b'H', b'T', b'T', b'P', b'/', ..] | [b'G', b'E', b'T', b' ', ..] | [b'P', b'O', b'S', b'T', b' ', ..] => {
@@ -86,6 +94,10 @@ pub enum EncodeError {
         /// What is wrong with it.
         fault: HeaderFault,
     },
+    /// The command takes no body, and a peer would read the NUL that this one starts with as the
+    /// frame's end.
+    #[error("a command that has no body cannot carry one that starts with a NUL")]
+    AmbiguousBody,
     /// The caller's buffer is too short.
     #[error("the buffer is too small: {needed} bytes are needed")]
     BufferTooSmall {

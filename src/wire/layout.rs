@@ -49,6 +49,22 @@ impl Layout {
         self.flags & flag != 0
     }
 
+    #[inline]
+    pub(crate) fn head_len(&self) -> usize {
+        self.head_len as usize
+    }
+
+    /// The length of the command's line, its end included.
+    #[cfg(feature = "alloc")]
+    pub(crate) fn command_len(&self) -> usize {
+        self.command_len.into()
+    }
+
+    #[cfg(feature = "alloc")]
+    pub(crate) fn is_crlf(&self) -> bool {
+        self.has(CRLF)
+    }
+
     /// Remembers the line of that number, which is at `position` and begins with `start`.
     #[inline(always)]
     pub(super) fn note(&mut self, number: usize, position: usize, start: &[u8], name_len: usize) {

@@ -47,5 +47,5 @@ pub(crate) use {
     lanes::find,
     number::{decimal_len, leading_number, write_decimal},
     parser::Piece,
-    writer::Habits,
+    writer::Quirks,
 };

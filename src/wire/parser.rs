@@ -1,3 +1,4 @@
+use super::error::SOCKJS_OPENINGS;
 use super::layout::{ESCAPED, Layout};
 use super::number::leading_number;
 use super::scan::Scan;
@@ -46,6 +47,7 @@ pub struct Parser {
     /// A body up to this length is within every limit.
     safe_body: usize,
     leading_eols: usize,
+    skips_stray_nuls: bool,
     stage: Stage,
     scan: Scan,
 }
@@ -54,6 +56,8 @@ pub struct Parser {
 enum Stage {
     Command,
     Head,
+    /// The head is whole, and the byte after it decides whether `content-length` counts.
+    HeadEnded,
     CountedBody {
         len: u64,
     },
@@ -87,6 +91,7 @@ impl Parser {
             safe_body: limits.max_body,
             max_whole_body: usize::MAX,
             leading_eols: 0,
+            skips_stray_nuls: false,
             stage: Stage::Command,
             scan: Scan::new(Command::Message, 0, version, false),
         }
@@ -131,18 +136,24 @@ impl Parser {
     pub(crate) fn measure(&mut self, input: &[u8]) -> Result<Option<usize>, DecodeError> {
         let mut frame = self.unparsed(input);
         if let Stage::Command = self.stage {
-            while let [b'\n', rest @ ..] | [b'\r', b'\n', rest @ ..] = frame {
+            let (command, len) = loop {
+                if let Some(line) = Command::read_line(frame) {
+                    break line;
+                }
+                let rest = match frame {
+                    [b'\n', rest @ ..] | [b'\r', b'\n', rest @ ..] => rest,
+                    [0, rest @ ..] if self.skips_stray_nuls => rest,
+                    _ => return self.await_command(frame).map(|()| None),
+                };
                 self.leading_eols += frame.len() - rest.len();
                 frame = rest;
-            }
-            let Some((command, len)) = Command::read_line(frame) else {
-                return await_command(frame).map(|()| None);
             };
             self.scan = Scan::new(command, len, self.version, self.scan.layout.has(ESCAPED));
             self.stage = Stage::Head;
         }
         match self.stage {
             Stage::Command | Stage::Head => self.measure_head(frame),
+            Stage::HeadEnded => self.measure_body(frame),
             Stage::CountedBody { len } => self.measure_counted(frame, len),
             Stage::OpenBody { searched } => self.measure_open(frame, searched),
             Stage::Pieces { .. } => Ok(None),
@@ -156,7 +167,24 @@ impl Parser {
         if !self.scan.resume(head)? {
             return if head.len() == limit { Err(DecodeError::HeadTooLarge { limit }) } else { Ok(None) };
         }
-        match content_length(&self.scan.layout, frame)? {
+        self.measure_body(frame)
+    }
+
+    #[inline(always)]
+    fn measure_body(&mut self, frame: &[u8]) -> Result<Option<usize>, DecodeError> {
+        let layout = &self.scan.layout;
+        // STOMP.js copies a message's headers into its ACK, `content-length` among them.
+        if !layout.command.has_body() {
+            match frame.get(layout.head_len()) {
+                Some(0) => return self.end_at(layout.head_len()),
+                Some(_) => {}
+                None => {
+                    self.stage = Stage::HeadEnded;
+                    return Ok(None);
+                }
+            }
+        }
+        match content_length(layout, frame)? {
             Some(len) => self.measure_counted(frame, len),
             None => self.measure_open(frame, 0),
         }
@@ -200,6 +228,21 @@ impl Parser {
         Ok(Some(nul + 1))
     }
 
+    /// Waits for enough of a bad line to tell which protocol it is, so that every split gives the
+    /// same error. SockJS opens with less, and then waits for an answer.
+    #[inline]
+    fn await_command(&self, start: &[u8]) -> Result<(), DecodeError> {
+        let is_first_frame = self.scan.layout.head_len == 0;
+        if is_first_frame && let Some(opening) = SOCKJS_OPENINGS.iter().find(|opening| start.starts_with(opening)) {
+            return Err(unknown_command(opening));
+        }
+        let line = &start[..start.len().min(LONGEST_COMMAND_LINE)];
+        if lanes::find(line, b'\n').is_some() || line.len() == LONGEST_COMMAND_LINE && start != b"UNSUBSCRIBE\r" {
+            return Err(unknown_command(line));
+        }
+        Ok(())
+    }
+
     /// The limit for the body of the frame whose head has been read.
     #[cold]
     fn max_body(&self) -> usize {
@@ -241,6 +284,32 @@ impl Parser {
 
     pub(crate) fn restart(&mut self) {
         (self.version, self.leading_eols, self.stage) = (Version::V1_2, 0, Stage::Command);
+        self.scan.layout.head_len = 0;
+    }
+
+    /// [`measure`](Self::measure) for callers that are too rare to get a copy of it.
+    #[inline(never)]
+    pub(super) fn measure_once(&mut self, input: &[u8]) -> Result<Option<usize>, DecodeError> {
+        self.measure(input)
+    }
+
+    pub(crate) fn skip_stray_nuls(&mut self) {
+        self.skips_stray_nuls = true;
+    }
+
+    pub(crate) fn version(&self) -> Version {
+        self.version
+    }
+
+    /// The command of the frame that has begun and not ended.
+    pub(crate) fn command_in_progress(&self) -> Option<Command> {
+        (!matches!(self.stage, Stage::Command)).then_some(self.scan.layout.command)
+    }
+
+    /// Expects a command next. The caller drops the frame that was begun.
+    pub(crate) fn abandon_frame(&mut self) {
+        self.stage = Stage::Command;
+        self.scan.layout.head_len = u32::MAX;
     }
 
     /// Inside a body that runs to its NUL, passes to `copy` the parts of `more` that hold none, and
@@ -325,17 +394,6 @@ pub(super) fn find_nul(body: &[u8]) -> Option<usize> {
     }
 }
 
-/// Waits for enough of a bad line to tell which protocol it is, so that every split gives the
-/// same error.
-#[inline]
-fn await_command(start: &[u8]) -> Result<(), DecodeError> {
-    let line = &start[..start.len().min(LONGEST_COMMAND_LINE)];
-    if lanes::find(line, b'\n').is_some() || line.len() == LONGEST_COMMAND_LINE && start != b"UNSUBSCRIBE\r" {
-        return Err(unknown_command(line));
-    }
-    Ok(())
-}
-
 #[cold]
 fn unknown_command(start: &[u8]) -> DecodeError {
     let line = start.split(|&byte| byte == b'\n').next().unwrap_or_default();
@@ -343,7 +401,7 @@ fn unknown_command(start: &[u8]) -> DecodeError {
 }
 
 #[inline(always)]
-fn content_length(layout: &Layout, frame: &[u8]) -> Result<Option<u64>, DecodeError> {
+pub(super) fn content_length(layout: &Layout, frame: &[u8]) -> Result<Option<u64>, DecodeError> {
     let Some(value) = layout.header(frame, "content-length") else {
         return Ok(None);
     };

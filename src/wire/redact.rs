@@ -1,8 +1,18 @@
-//! Frames as text for people, with passcodes left out.
+//! Frames as text for people, with secrets left out.
 
 use core::fmt;
 
-use super::Frame;
+use super::{Command, Frame};
+
+/// Any other header of a CONNECT may be a secret: tokens come under many names, `login` among them.
+const HARMLESS_IN_CONNECT: [&str; 5] = ["accept-version", "host", "heart-beat", "content-length", "content-type"];
+
+fn may_be_secret(command: Command, name: &str) -> bool {
+    match command {
+        Command::Connect | Command::Stomp => !HARMLESS_IN_CONNECT.contains(&name),
+        _ => name.contains("passcode") || name.eq_ignore_ascii_case("authorization"),
+    }
+}
 
 impl<B: AsRef<[u8]>> fmt::Debug for Frame<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -10,7 +20,7 @@ impl<B: AsRef<[u8]>> fmt::Debug for Frame<B> {
         let mut frame = f.debug_struct(self.command().as_str());
         for (name, value) in layout.headers(bytes) {
             let name = str::from_utf8(name.as_wire()).unwrap_or("?");
-            if name.contains("passcode") {
+            if may_be_secret(self.command(), name) {
                 frame.field(name, &format_args!("***"));
             } else {
                 frame.field(name, &format_args!("\"{}\"", Redacted(value.as_wire())));

@@ -130,12 +130,11 @@ impl Scan {
     #[inline(never)]
     fn read_unusual_line(&mut self, text: &[u8], number: usize, line: usize) -> Option<Stop> {
         let text = layout::without_cr(text, self.layout.flags);
-        let command = self.layout.command;
-        let is_foreign = command.has_foreign_headers();
+        let is_foreign = self.layout.command.has_foreign_headers();
         let name_len = match lanes::find(text, b':') {
             None if text.is_empty() => return Some(Stop::BlankLine),
-            // ActiveMQ writes a value's line breaks as they are where it has no escapes.
-            None if command == Command::Error || is_foreign && self.version == Version::V1_0 => text.len(),
+            // ActiveMQ writes line breaks as they are in names, and in values where it has no escapes.
+            None if is_foreign => text.len(),
             None => return Some(Stop::Fault(HeaderFault::NoColon)),
             Some(0) if !is_foreign => return Some(Stop::Fault(HeaderFault::EmptyName)),
             Some(colon) => colon,
@@ -172,8 +171,9 @@ impl Scan {
                 }
                 [0, ..] if command.has_foreign_headers() => continue,
                 [0, ..] => DecodeError::MalformedHeader { offset, fault: HeaderFault::Nul },
-                // An ERROR must reach the caller, whatever its escapes.
-                _ if offset == self.escaped_backslash || command == Command::Error || !self.is_escaped() => continue,
+                _ if offset == self.escaped_backslash || command.has_foreign_headers() || !self.is_escaped() => {
+                    continue;
+                }
                 [_, b'\\', ..] => {
                     self.escaped_backslash = offset + 1;
                     continue;

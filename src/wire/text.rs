@@ -105,7 +105,7 @@ impl<'a> Text<'a> {
         })
     }
 
-    /// The first escape and its meaning. An undefined one, which only ERROR can hold, is text.
+    /// The first escape and its meaning. An undefined one, which only MESSAGE and ERROR can hold, is text.
     #[inline]
     fn find_escape(&self) -> Option<(usize, &'static [u8])> {
         let mut at = 0;

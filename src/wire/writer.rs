@@ -86,6 +86,9 @@ impl<'a> Writer<'a> {
         if let Some(refusal) = &self.refusal {
             return Err(*refusal);
         }
+        if !self.command.has_body() && body.first() == Some(&0) {
+            return Err(EncodeError::AmbiguousBody);
+        }
         let is_counted = self.counts_body && (self.command.has_body() || !body.is_empty());
         if is_counted || !body.is_empty() && super::parser::find_nul(body).is_some() {
             self.put_number("content-length:", body.len() as u64, "\n\n");
@@ -227,11 +230,11 @@ impl Writer<'_> {
     }
 
     #[inline]
-    pub(crate) fn allow_for(&mut self, habits: Habits, body: &[u8]) {
-        if habits.unescapes {
+    pub(crate) fn allow_for(&mut self, quirks: Quirks, body: &[u8]) {
+        if quirks.unescapes {
             self.escapes = Escapes::Backslash;
         }
-        if habits.misreads_zero_length && body.is_empty() {
+        if quirks.misreads_zero_length && body.is_empty() {
             self.counts_body = false;
         }
     }
@@ -240,7 +243,7 @@ impl Writer<'_> {
 /// How a peer's reading departs from the specification.
 #[cfg(feature = "alloc")]
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Habits {
+pub(crate) struct Quirks {
     /// It unescapes where no escapes are defined, so a backslash has to be doubled.
     pub(crate) unescapes: bool,
     /// It cannot read `content-length:0`.

@@ -102,8 +102,7 @@ fn no_debug_or_error_text_shows_a_passcode() {
         assert!(texts[0].contains(part), "{part} is not in {}", texts[0]);
     }
     assert!(
-        texts[1].contains("login: \"alice\", passcode: ***")
-            && texts[2].contains("read \\xff login=alice, passcode=***")
+        texts[1].contains("login: ***, passcode: ***") && texts[2].contains("read \\xff login=alice, passcode=***")
     );
 }
 

@@ -26,11 +26,16 @@ pub fn decode(u: &mut Unstructured<'_>) -> Result<()> {
 }
 
 fn parse_whole(mut input: &[u8], version: Version, limits: Limits) -> Stream {
-    let mut frames = Vec::new();
+    let (mut parser, mut frames) = (Parser::new(version, limits), Vec::new());
     loop {
-        let parsed = wire::parse(input, version, limits);
+        let parsed = parser.parse(input);
         let plain = parsed.map(|parsed| parsed.map(|(frame, used)| (frame.into(), used))).map_err(Fault::from);
-        assert_eq!(plain, reference::parse(input, version, limits), "{version} {}", input.escape_ascii());
+        assert_eq!(
+            plain,
+            reference::parse(input, frames.is_empty(), version, limits),
+            "{version} {}",
+            input.escape_ascii()
+        );
         let Ok(Some((frame, used))) = parsed else {
             return (frames, parsed.err());
         };
@@ -109,9 +114,11 @@ pub fn round_trip(u: &mut Unstructured<'_>) -> Result<()> {
     let wire = out.strip_prefix(b"before").unwrap();
 
     let kept = headers.iter().filter(|(name, _)| name != "content-length");
+    let has_body = matches!(command, Command::Send | Command::Message | Command::Error);
     assert_eq!(
         encoded.is_ok(),
-        kept.clone().all(|(name, value)| can_carry(command, version, name, value)),
+        (has_body || !body.starts_with(b"\0"))
+            && kept.clone().all(|(name, value)| can_carry(command, version, name, value)),
         "{headers:?}"
     );
     if encoded.is_err() {
@@ -133,8 +140,7 @@ pub fn round_trip(u: &mut Unstructured<'_>) -> Result<()> {
     let unpadded = |value: &str| value.trim_start_matches(|c| c == ' ' && version == Version::V1_0).into();
     let mut expected: Vec<(Vec<u8>, Vec<u8>)> =
         kept.map(|(name, value)| (name.clone().into(), unpadded(value))).collect();
-    let has_body = matches!(command, Command::Send | Command::Message | Command::Error) || !body.is_empty();
-    if is_counted && has_body || body.contains(&0) {
+    if is_counted && (has_body || !body.is_empty()) || body.contains(&0) {
         expected.push(("content-length".into(), body.len().to_string().into()));
     }
     let (frame, used) = wire::parse(wire, version, Limits::default()).unwrap().unwrap();

@@ -44,13 +44,19 @@ impl From<DecodeError> for Fault {
     }
 }
 
-pub fn parse(input: &[u8], version: Version, limits: Limits) -> Result<Option<(Plain, usize)>, Fault> {
+/// `is_first` says that `input` is the start of the stream.
+pub fn parse(input: &[u8], is_first: bool, version: Version, limits: Limits) -> Result<Option<(Plain, usize)>, Fault> {
     let mut frame = input;
     while let Some(rest) = frame.strip_prefix(b"\n").or(frame.strip_prefix(b"\r\n")) {
         frame = rest;
     }
     let Some(line) = frame.iter().position(|&byte| byte == b'\n').map(|end| &frame[..end]) else {
-        return if frame.len() < 12 || frame == b"UNSUBSCRIBE\r" { Ok(None) } else { Err(Fault::UnknownCommand) };
+        let is_sockjs = is_first && (frame.starts_with(b"o") || frame.starts_with(b"[\""));
+        return if frame.len() < 12 && !is_sockjs || frame == b"UNSUBSCRIBE\r" {
+            Ok(None)
+        } else {
+            Err(Fault::UnknownCommand)
+        };
     };
     let name = line.strip_suffix(b"\r").unwrap_or(line);
     let command =
@@ -61,7 +67,9 @@ pub fn parse(input: &[u8], version: Version, limits: Limits) -> Result<Option<(P
         return if frame.len() >= limits.max_head { Err(Fault::HeadTooLarge) } else { Ok(None) };
     };
     let rest = &frame[head_len..];
+    let has_body = matches!(command, Command::Send | Command::Message | Command::Error);
     let body_len = match headers.iter().find(|(name, _)| name == b"content-length") {
+        _ if !has_body && matches!(rest, [] | [0, ..]) => 0,
         Some((_, digits)) if digits.is_empty() || !digits.iter().all(u8::is_ascii_digit) => {
             return Err(Fault::ContentLength);
         }
@@ -94,7 +102,7 @@ impl Rules {
         while let Some(&byte) = head.get(position) {
             match (byte, head.get(position + 1)) {
                 (0, _) if !is_lenient => return Err(Fault::Malformed(position)),
-                (b'\\', next) if self.is_escaped() && self.command != Command::Error => match next {
+                (b'\\', next) if self.is_escaped() && !is_lenient => match next {
                     Some(b'c' | b'n' | b'r' | b'\\') => position += 1,
                     Some(_) => return Err(Fault::UndefinedEscape(position)),
                     None => break,
@@ -122,7 +130,7 @@ impl Rules {
         let (name, mut value) = match line.iter().position(|&byte| byte == b':') {
             Some(0) if !is_lenient => return None,
             Some(colon) => (&line[..colon], &line[colon + 1..]),
-            None if self.command == Command::Error || is_lenient && self.version == Version::V1_0 => (line, &[][..]),
+            None if is_lenient => (line, &[][..]),
             None => return None,
         };
         while self.version == Version::V1_0 && value.starts_with(b" ") {
