@@ -1,26 +1,18 @@
-//! An in-memory STOMP broker on one thread. The protocol is all `stomp-proto`'s, which leaves:
+//! An in-memory STOMP broker on one thread. The protocol is `stomp-proto`'s and the routing is
+//! `stomp-broker`'s, which leaves:
 //!
 //! - `reactor`: whose turn it is, and when
 //! - `socket`: reading, writing and lingering
-//! - `broker`: what each event means, and when a producer has to wait
-//! - `session`: one client's deliveries and transactions
-//! - `router`: which subscription gets which message
-//! - `queue`: messages in order, and the memory that they take
 
-mod broker;
-mod queue;
 mod reactor;
-mod router;
-mod session;
 mod socket;
 
 use std::{env, io, net::SocketAddr, process::ExitCode};
 
 use mio::net::TcpListener;
+use stomp_broker::Router;
 
-use crate::{broker::Broker, reactor::Reactor};
-
-const DEFAULT_QUEUE_MIB: usize = 64;
+use crate::reactor::Reactor;
 
 fn main() -> ExitCode {
     let Some((address, queue_limit)) = arguments() else {
@@ -36,7 +28,7 @@ fn main() -> ExitCode {
 fn arguments() -> Option<(SocketAddr, usize)> {
     let mut arguments = env::args().skip(1);
     let address = arguments.next()?.parse().ok()?;
-    let mib = arguments.next().map_or(Ok(DEFAULT_QUEUE_MIB), |mib| mib.parse()).ok()?;
+    let mib = arguments.next().map_or(Ok(Router::DEFAULT_QUEUE_LIMIT >> 20), |mib| mib.parse()).ok()?;
     (mib > 0 && arguments.next().is_none()).then_some((address, mib.checked_mul(1 << 20)?))
 }
 
@@ -47,5 +39,5 @@ fn serve(address: SocketAddr, queue_limit: usize) -> io::Result<()> {
     }
     let listener = TcpListener::bind(address)?;
     println!("listening on {}", listener.local_addr()?);
-    Reactor::new(listener, Broker::new(queue_limit))?.run()
+    Reactor::new(listener, Router::new(queue_limit))?.run()
 }

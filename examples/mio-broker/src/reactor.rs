@@ -1,14 +1,16 @@
 //! Whose turn it is, and when.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant};
 
 use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token};
-use stomp_proto::Timestamp;
+use stomp_broker::{Router, User};
+use stomp_proto::server::Event;
+use stomp_proto::{Connection, Timestamp};
 
-use crate::{broker::Broker, socket::Socket};
+use crate::socket::Socket;
 
 const LISTENER: usize = usize::MAX;
 const ACCEPTS_PER_ROUND: usize = 256;
@@ -19,19 +21,21 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 pub struct Reactor {
     poll: Poll,
     listener: TcpListener,
-    broker: Broker,
+    router: Router,
     sockets: HashMap<usize, Socket>,
+    /// The clients that need a turn.
+    awake: VecDeque<usize>,
     alarms: BTreeSet<(Timestamp, usize)>,
     scratch: Vec<u8>,
     start: Instant,
 }
 
 impl Reactor {
-    pub fn new(mut listener: TcpListener, broker: Broker) -> io::Result<Self> {
+    pub fn new(mut listener: TcpListener, router: Router) -> io::Result<Self> {
         let poll = Poll::new()?;
         poll.registry().register(&mut listener, Token(LISTENER), Interest::READABLE)?;
         let (sockets, alarms, scratch) = (HashMap::new(), BTreeSet::new(), vec![0; READ_SIZE]);
-        Ok(Self { poll, listener, broker, sockets, alarms, scratch, start: Instant::now() })
+        Ok(Self { poll, listener, router, sockets, awake: VecDeque::new(), alarms, scratch, start: Instant::now() })
     }
 
     pub fn run(mut self) -> io::Result<()> {
@@ -40,20 +44,26 @@ impl Reactor {
             self.wait(&mut events)?;
             self.ring_alarms();
             // Whoever wakes during a round has its turn in the next, after the sockets were heard.
-            for _ in 0..self.broker.router.sessions.awake() {
-                if let Some(client) = self.broker.router.sessions.next_awake() {
+            for _ in 0..self.awake.len() {
+                if let Some(client) = self.awake.pop_front() {
                     self.turn(client);
                 }
-                // At once, or a producer that has not waited would take the room.
-                for client in self.broker.worth_retrying() {
-                    self.turn(client);
+                while let Some(client) = self.router.poll_wake() {
+                    self.wake(client);
                 }
             }
         }
     }
 
+    /// Puts a client in line, unless it is there already.
+    fn wake(&mut self, client: usize) {
+        if self.sockets.get_mut(&client).is_some_and(|socket| !std::mem::replace(&mut socket.is_awake, true)) {
+            self.awake.push_back(client);
+        }
+    }
+
     fn wait(&mut self, events: &mut Events) -> io::Result<()> {
-        let timeout = match self.broker.router.sessions.awake() {
+        let timeout = match self.awake.len() {
             0 => self.alarms.first().map(|(at, _)| at.saturating_duration_since(self.after(Duration::ZERO))),
             _ => Some(Duration::ZERO),
         };
@@ -65,7 +75,7 @@ impl Reactor {
             let Token(client) = event.token();
             if let Some(socket) = self.sockets.get_mut(&client) {
                 socket.is_readable |= event.is_readable() || event.is_read_closed() || event.is_error();
-                self.broker.router.sessions.wake(client);
+                self.wake(client);
             } else if client == LISTENER {
                 self.accept();
             }
@@ -79,7 +89,7 @@ impl Reactor {
         for (_, client) in std::mem::replace(&mut self.alarms, later) {
             if let Some(socket) = self.sockets.get_mut(&client) {
                 socket.alarm = None;
-                self.broker.router.sessions.wake(client);
+                self.wake(client);
             } else if client == LISTENER {
                 self.accept();
             }
@@ -91,33 +101,34 @@ impl Reactor {
         let elapsed = self.start.elapsed();
         let now = Timestamp::from(elapsed);
         let Some(socket) = self.sockets.get_mut(&client) else { return };
-        let connection = &mut self.broker.router.sessions[client].connection;
-        if connection.wants_read() {
-            socket.read(connection, &mut self.scratch);
+        socket.is_awake = false;
+        if socket.connection.wants_read() {
+            socket.read(&mut self.scratch);
         }
+        let (router, connection) = (&mut self.router, &mut socket.connection);
         connection.tick(now);
-        self.broker.handle_events(client, now);
-
-        let router = &mut self.broker.router;
-        socket.write(&mut router.sessions[client].connection);
-        if router.sessions[client].end_batch() {
-            router.refill(client);
+        router.turn(client, connection, now);
+        while let Some(event) = connection.poll_event() {
+            match event {
+                Event::Connect(_) => router.accept(client, connection, User::Anonymous),
+                event => router.handle(client, connection, event, now),
+            }
         }
+        socket.write();
+        let has_new_output = router.turn(client, &mut socket.connection, now);
 
-        let session = &mut router.sessions[client];
-        let (deadline, wants_read) = if session.connection.is_finished() {
+        let (deadline, wants_read) = if socket.connection.is_finished() {
             let end = *socket.linger_until.get_or_insert((elapsed + LINGER).into());
-            if socket.linger(&mut session.connection, &mut self.scratch) || end <= now {
+            if socket.linger(&mut self.scratch) || end <= now {
                 return self.remove(client);
             }
             (Some(end), true)
         } else {
-            let end_of_patience = session.parked.as_ref().map(|(_, deadline)| *deadline);
-            let deadline = session.connection.next_deadline().into_iter().chain(end_of_patience).min();
-            (deadline, session.connection.wants_read())
+            let deadline = socket.connection.next_deadline().into_iter().chain(router.deadline(client)).min();
+            (deadline, socket.connection.wants_read())
         };
-        if wants_read && socket.is_readable || deadline.is_some_and(|at| at <= now) {
-            router.sessions.wake(client);
+        if has_new_output || wants_read && socket.is_readable || deadline.is_some_and(|at| at <= now) {
+            self.wake(client);
         } else if let Some(at) = deadline.filter(|&at| socket.alarm.is_none_or(|alarm| at < alarm)) {
             // An alarm that is too early stays: one idle turn is cheaper than moving it at each read.
             if let Some(old) = socket.alarm.replace(at) {
@@ -147,12 +158,12 @@ impl Reactor {
     fn add(&mut self, mut stream: TcpStream) -> io::Result<()> {
         // The connection joins small frames itself.
         stream.set_nodelay(true)?;
-        let client = self.broker.add_client();
+        let client = self.router.add_client();
         let registered =
             self.poll.registry().register(&mut stream, Token(client), Interest::READABLE | Interest::WRITABLE);
-        registered.inspect_err(|_| self.broker.router.sessions.remove(client))?;
-        self.sockets.insert(client, Socket::new(stream));
-        self.broker.router.sessions.wake(client);
+        registered.inspect_err(|_| self.router.remove_client(client))?;
+        self.sockets.insert(client, Socket::new(stream, Connection::server(Router::connection_config())));
+        self.wake(client);
         Ok(())
     }
 
@@ -160,7 +171,7 @@ impl Reactor {
         if let Some(alarm) = self.sockets.remove(&client).and_then(|socket| socket.alarm) {
             self.alarms.remove(&(alarm, client));
         }
-        self.broker.router.sessions.remove(client);
+        self.router.remove_client(client);
     }
 
     fn after(&self, delay: Duration) -> Timestamp {

@@ -8,7 +8,10 @@ use stomp_proto::bytes::{Buf, Bytes};
 use stomp_proto::{Connection, Server, Timestamp};
 
 pub struct Socket {
+    pub connection: Connection<Server>,
     stream: TcpStream,
+    /// Whether it is in the reactor's line for a turn.
+    pub is_awake: bool,
     /// mio reports only changes, so this holds until a read would block.
     pub is_readable: bool,
     /// The reactor's timer for this socket.
@@ -22,9 +25,11 @@ pub struct Socket {
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream) -> Self {
+    pub fn new(stream: TcpStream, connection: Connection<Server>) -> Self {
         Self {
+            connection,
             stream,
+            is_awake: false,
             is_readable: true,
             alarm: None,
             linger_until: None,
@@ -36,15 +41,15 @@ impl Socket {
     }
 
     /// Reads once, so that a fast sender cannot keep the thread.
-    pub fn read(&mut self, connection: &mut Connection<Server>, scratch: &mut [u8]) {
+    pub fn read(&mut self, scratch: &mut [u8]) {
         if !self.is_readable {
             return;
         }
         // Bulk goes straight into the connection. A trickle is copied, which keeps its buffer small.
-        let result = if self.is_streaming && connection.wants_read() {
-            connection.receive_into(scratch.len(), |buffer| self.stream.read(buffer))
+        let result = if self.is_streaming && self.connection.wants_read() {
+            self.connection.receive_into(scratch.len(), |buffer| self.stream.read(buffer))
         } else {
-            self.stream.read(scratch).inspect(|&count| connection.receive_bytes(&scratch[..count]))
+            self.stream.read(scratch).inspect(|&count| self.connection.receive_bytes(&scratch[..count]))
         };
         match result {
             Ok(count @ 1..) => self.is_streaming = count == scratch.len(),
@@ -52,16 +57,16 @@ impl Socket {
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
             Ok(0) | Err(_) => {
                 (self.is_readable, self.has_read_all) = (false, true);
-                connection.receive_eof();
+                self.connection.receive_eof();
             }
         }
     }
 
     /// Writes until the socket would block, and says whether all output has left.
-    pub fn write(&mut self, connection: &mut Connection<Server>) -> bool {
+    pub fn write(&mut self) -> bool {
         while !self.is_write_closed {
             if self.in_hand.is_empty() {
-                let Some(next) = connection.poll_transmit() else {
+                let Some(next) = self.connection.poll_transmit() else {
                     // An empty `Bytes` still keeps its allocation alive.
                     self.in_hand = Bytes::new();
                     return true;
@@ -74,7 +79,7 @@ impl Socket {
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Ok(0) | Err(_) => {
                     self.is_write_closed = true;
-                    connection.receive_eof();
+                    self.connection.receive_eof();
                 }
             }
         }
@@ -83,12 +88,12 @@ impl Socket {
 
     /// Ends a finished connection, and says whether the socket can go. Closing it with input unread
     /// would send a reset, which can destroy the ERROR before the client has read it.
-    pub fn linger(&mut self, connection: &mut Connection<Server>, scratch: &mut [u8]) -> bool {
-        if self.write(connection) {
+    pub fn linger(&mut self, scratch: &mut [u8]) -> bool {
+        if self.write() {
             self.is_write_closed = true;
             _ = self.stream.shutdown(Shutdown::Write);
         }
-        self.read(connection, scratch);
+        self.read(scratch);
         self.is_write_closed && self.has_read_all
     }
 }
