@@ -83,7 +83,7 @@ impl Reconnecting {
         let endpoint = self.endpoint.clone();
         self.dialling = Some(Box::pin(async move {
             sleep(delay).await;
-            endpoint.dial().await
+            Ok(endpoint.dial().await?)
         }));
     }
 }

@@ -1,0 +1,137 @@
+use std::time::Duration;
+use std::{fmt, io};
+
+use http::{HeaderMap, Uri};
+use percent_encoding::percent_decode_str;
+use stomp_proto::{Client, Connection, client};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use super::{Stream, configure_socket};
+use crate::{Error, ErrorKind};
+
+const DIAL_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Where a server is, and over what to reach it. It displays as `scheme://host:port`, with no login, path or query.
+#[derive(Clone)]
+pub struct Endpoint {
+    uri: Uri,
+    port: u16,
+    pub(crate) login: Option<(String, String)>,
+    pub(crate) is_websocket: bool,
+    is_tls: bool,
+    /// `None` for the system's roots.
+    #[cfg(feature = "tls")]
+    pub(crate) tls: Option<tokio_rustls::TlsConnector>,
+}
+
+impl Endpoint {
+    /// Reads a URL, which may hold a percent-encoded login. TLS trusts the system's roots, or those in `SSL_CERT_FILE`.
+    ///
+    /// | Scheme | Transport | Default port |
+    /// |---|---|--:|
+    /// | `tcp`, `stomp` | TCP | 61613 |
+    /// | `tls`, `ssl`, `stomp+ssl`, `stomp+tls`, `stomps` | TLS | 61614 |
+    /// | `ws` | WebSocket | 80 |
+    /// | `wss` | WebSocket over TLS | 443 |
+    pub fn new(url: &str) -> Result<Self, Error> {
+        // No error quotes the URL, since any part of a malformed one may be the passcode.
+        const HINT: &str = "percent-encode any of @ / ? # % and spaces in its login";
+        let malformed = || Error::invalid(format_args!("the URL is malformed: check its host and port, and {HINT}"));
+        let scheme = url.split_once("://").unwrap_or_default().0.to_ascii_lowercase();
+        let (is_tls, is_websocket, default_port) = match &*scheme {
+            "tcp" | "stomp" => (false, false, 61613),
+            "tls" | "ssl" | "stomp+ssl" | "stomp+tls" | "stomps" => (true, false, 61614),
+            "ws" => (false, true, 80),
+            "wss" => (true, true, 443),
+            _ => return Err(Error::invalid("the URL must start with tcp://, tls://, ws:// or wss://")),
+        };
+        if is_tls && !cfg!(feature = "tls") {
+            return Err(Error::invalid(format_args!("{scheme}:// needs the feature `tls` of stomp-tokio")));
+        }
+        if is_websocket && !cfg!(feature = "websocket") {
+            return Err(Error::invalid(format_args!("{scheme}:// needs the feature `websocket` of stomp-tokio")));
+        }
+
+        let uri: Uri = url.parse().map_err(|_| malformed())?;
+        let authority = uri.authority().ok_or_else(malformed)?;
+        let (login, address) = match authority.as_str().rsplit_once('@') {
+            Some((login, address)) => (Some(login.split_once(':').unwrap_or((login, ""))), address),
+            // The login was cut short by one of / ? #, and its first part would be taken for the host.
+            None if uri.path().contains('@') || url.contains('@') && (!is_websocket || url.contains('#')) => {
+                return Err(malformed());
+            }
+            None => (None, authority.as_str()),
+        };
+        let port = if address == authority.host() { Some(default_port) } else { authority.port_u16() };
+        let port = port.filter(|_| !authority.host().is_empty()).ok_or_else(malformed)?;
+        let decode = |text| percent_decode_str(text).decode_utf8().map(String::from).map_err(|_| malformed());
+        let login = login.map(|(login, passcode)| Ok::<_, Error>((decode(login)?, decode(passcode)?))).transpose()?;
+        Ok(Self {
+            uri,
+            port,
+            login,
+            is_websocket,
+            is_tls,
+            #[cfg(feature = "tls")]
+            tls: None,
+        })
+    }
+
+    /// A client connection whose output suits this transport. A login in the URL replaces that of `config`.
+    pub fn connection(&self, mut config: client::Config) -> Result<Connection<Client>, Error> {
+        if let Some((login, passcode)) = &self.login {
+            config = config.credentials(login, passcode);
+        }
+        Ok(Connection::client(config.one_frame_per_buffer(self.is_websocket))?)
+    }
+
+    /// Opens the transport, within 10 s.
+    pub async fn dial(&self) -> Result<Box<dyn Stream>, Error> {
+        self.dial_with(&HeaderMap::new()).await
+    }
+
+    /// `headers` go into the WebSocket handshake, if there is one.
+    pub(crate) async fn dial_with(&self, headers: &HeaderMap) -> Result<Box<dyn Stream>, Error> {
+        let stream = timeout(DIAL_TIMEOUT, self.open(headers)).await.unwrap_or(Err(io::ErrorKind::TimedOut.into()));
+        stream.map_err(|cause| Error::with_cause(ErrorKind::Connect, format_args!("cannot reach {self}"), cause))
+    }
+
+    #[cfg_attr(not(feature = "websocket"), allow(unused_variables))]
+    async fn open(&self, headers: &HeaderMap) -> io::Result<Box<dyn Stream>> {
+        let host = self.host().trim_matches(['[', ']']);
+        let socket = TcpStream::connect((host, self.port)).await?;
+        configure_socket(&socket)?;
+        let stream: Box<dyn Stream> = match self.is_tls {
+            #[cfg(feature = "tls")]
+            true => Box::new(super::tls::connect(self.tls.as_ref(), host, socket).await?),
+            _ => Box::new(socket),
+        };
+        #[cfg(feature = "websocket")]
+        if self.is_websocket {
+            return Ok(Box::new(super::WebSocket::connect_with(&self.uri, headers, stream).await?));
+        }
+        Ok(stream)
+    }
+
+    /// Whether the URL has a path or a query that its transport has no use for.
+    pub(crate) fn has_unused_path(&self) -> bool {
+        !self.is_websocket && (self.uri.path().len() > 1 || self.uri.query().is_some())
+    }
+
+    fn host(&self) -> &str {
+        self.uri.host().unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}://{}:{}", self.uri.scheme_str().unwrap_or_default(), self.host(), self.port)
+    }
+}
+
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Endpoint({self})")
+    }
+}

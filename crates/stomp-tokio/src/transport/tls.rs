@@ -1,0 +1,73 @@
+use std::io;
+use std::sync::Arc;
+
+use tokio::net::TcpStream;
+use tokio::task::spawn_blocking;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+use tokio_rustls::rustls::crypto::CryptoProvider;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use tokio_rustls::rustls::{self, ClientConfig, RootCertStore};
+
+use crate::BoxError;
+
+/// Whom to trust and how to identify ourselves, in PEM.
+#[derive(Default)]
+pub(crate) struct TlsOptions {
+    /// `None` for the system's.
+    pub(crate) roots: Option<Vec<u8>>,
+    /// A chain of certificates and its key.
+    pub(crate) identity: Option<(Vec<u8>, Vec<u8>)>,
+}
+
+impl TlsOptions {
+    pub(crate) fn connector(&self) -> Result<TlsConnector, BoxError> {
+        #[allow(deprecated, reason = "ring builds quickly anywhere; an application can install another provider")]
+        let ring = || Arc::new(rustls::crypto::ring::default_provider());
+        let builder = ClientConfig::builder_with_provider(CryptoProvider::get_default().cloned().unwrap_or_else(ring));
+        let builder = builder.with_safe_default_protocol_versions()?.with_root_certificates(self.roots()?);
+        let config = match &self.identity {
+            Some((chain, key)) => {
+                // The parser's error may quote a line of the key.
+                let key =
+                    PrivateKeyDer::from_pem_slice(key).map_err(|_| "the client's key is no private key in PEM")?;
+                builder.with_client_auth_cert(certificates(chain, "the client's chain")?, key)?
+            }
+            None => builder.with_no_client_auth(),
+        };
+        Ok(Arc::new(config).into())
+    }
+
+    fn roots(&self) -> Result<RootCertStore, BoxError> {
+        let mut roots = RootCertStore::empty();
+        if let Some(pem) = &self.roots {
+            certificates(pem, "the roots")?.into_iter().try_for_each(|certificate| roots.add(certificate))?;
+            return Ok(roots);
+        }
+        let found = rustls_native_certs::load_native_certs();
+        roots.add_parsable_certificates(found.certs);
+        if roots.is_empty() {
+            return Err(format!("the system has no root certificates: {:?}", found.errors).into());
+        }
+        Ok(roots)
+    }
+}
+
+fn certificates(pem: &[u8], what: &str) -> Result<Vec<CertificateDer<'static>>, BoxError> {
+    let found = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok();
+    Ok(found.filter(|found| !found.is_empty()).ok_or_else(|| format!("{what} must be certificates in PEM"))?)
+}
+
+pub(super) async fn connect(
+    connector: Option<&TlsConnector>,
+    host: &str,
+    socket: TcpStream,
+) -> io::Result<TlsStream<TcpStream>> {
+    let connector = match connector {
+        Some(connector) => connector.clone(),
+        // Reading them for each attempt picks up a renewed root.
+        None => spawn_blocking(|| TlsOptions::default().connector()).await?.map_err(io::Error::other)?,
+    };
+    connector.connect(ServerName::try_from(host.to_owned()).map_err(io::Error::other)?, socket).await
+}
