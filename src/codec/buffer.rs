@@ -1,7 +1,9 @@
-use bytes::BytesMut;
+use bytes::{Buf, Bytes, BytesMut};
 
 /// An allocation above this size is given back as soon as it is nearly empty.
 const HUGE: usize = 8 << 20;
+/// A frame may keep this much alive, which is a few reads, or four times its own size.
+const ALWAYS_SHARED: usize = 256 << 10;
 /// A buffer that nobody ticks reviews its size after handing out its front this many times.
 const ROUNDS_PER_REVIEW: u8 = 64;
 
@@ -12,24 +14,57 @@ pub(super) struct Buffer {
     size: usize,
     /// The most that was needed since the last review.
     peak: usize,
-    /// How far it grows just because its front is still in use.
-    roomy: u32,
+    /// The size that it grows to even for small frames, so that several reads fit between two moves.
+    target_capacity: u32,
     rounds: u8,
 }
 
 impl Buffer {
-    pub(super) fn new(roomy: usize) -> Self {
-        Self { bytes: BytesMut::new(), size: 0, peak: 0, roomy: roomy.min(HUGE) as u32, rounds: 0 }
+    pub(super) fn new(target_capacity: usize) -> Self {
+        Self { bytes: BytesMut::new(), size: 0, peak: 0, target_capacity: target_capacity.min(HUGE) as u32, rounds: 0 }
     }
 
     pub(super) fn size(&self) -> usize {
         self.size
     }
 
-    pub(super) fn roomy(&self) -> u32 {
-        self.roomy
+    pub(super) fn target_capacity(&self) -> u32 {
+        self.target_capacity
     }
 
+    /// Hands out the first `len` bytes. They are copied if they would keep far more than that alive.
+    #[inline(always)]
+    pub(super) fn take(&mut self, len: usize) -> Bytes {
+        if self.size > ALWAYS_SHARED && self.size / 4 > len {
+            return self.take_copy(len);
+        }
+        self.bytes.split_to(len).freeze()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn take_copy(&mut self, len: usize) -> Bytes {
+        let copy = Bytes::copy_from_slice(&self.bytes[..len]);
+        self.bytes.advance(len);
+        copy
+    }
+
+    /// Makes room for `more` bytes after those that are held.
+    ///
+    /// Take an allocation of 1,000 bytes, of which 900 were handed out as frames and 10 are held,
+    /// the start of the next frame:
+    ///
+    /// ```text
+    /// [ handed out: 900 | held: 10 | free: 90 ]
+    /// ```
+    ///
+    /// - If those frames have been dropped, the 10 bytes move to the front, even when `more` would
+    ///   fit behind them. That costs little, and the next read lands on memory that is in the cache.
+    /// - If 60 bytes were held, which is over 1/32 of the front, they would stay as long as `more`
+    ///   fits. Once it does not, a buffer below its target capacity doubles, so that it moves less
+    ///   often, and any other moves them to the front.
+    /// - If a frame is still alive, the front cannot be written to. Once `more` does not fit, the
+    ///   held bytes move to a new allocation, and the old one is freed with its last frame.
     pub(super) fn reserve(&mut self, more: usize) {
         let len = self.bytes.len();
         self.peak = self.peak.max(len + more);
@@ -43,8 +78,9 @@ impl Buffer {
             return;
         }
         // With more to move, room for several reads makes that rarer.
-        let is_cramped = len > more / 32 && self.size < self.roomy as usize && self.bytes.capacity() < len + more;
-        if is_cramped || !self.bytes.try_reclaim(more) {
+        let is_below_target =
+            len > more / 32 && self.size < self.target_capacity as usize && self.bytes.capacity() < len + more;
+        if is_below_target || !self.bytes.try_reclaim(more) {
             self.grow(more);
         }
     }
@@ -59,13 +95,13 @@ impl Buffer {
             self.bytes.reserve(more);
             self.size = self.bytes.capacity();
         } else {
-            self.move_to((2 * len + more).max((2 * self.size).min(self.roomy as usize)));
+            self.move_to((2 * len + more).max((2 * self.size).min(self.target_capacity as usize)));
         }
     }
 
     /// Gives back an allocation that recent traffic used little of.
     pub(super) fn review(&mut self) {
-        let needed = core::mem::take(&mut self.peak).max(self.roomy as usize);
+        let needed = core::mem::take(&mut self.peak).max(self.target_capacity as usize);
         self.rounds = 0;
         if self.size / 4 > needed {
             self.release();
@@ -99,13 +135,11 @@ impl Buffer {
 
 #[cfg(test)]
 mod tests {
-    use bytes::Buf;
-
-    use super::{Buffer, HUGE, ROUNDS_PER_REVIEW};
+    use super::{Buf, Buffer, HUGE, ROUNDS_PER_REVIEW};
 
     /// A buffer of `size`, of which `front` has been handed out and `len` more is filled.
-    fn used(roomy: usize, size: usize, front: usize, len: usize) -> Buffer {
-        let mut buffer = Buffer::new(roomy);
+    fn used(target_capacity: usize, size: usize, front: usize, len: usize) -> Buffer {
+        let mut buffer = Buffer::new(target_capacity);
         buffer.reserve(size);
         buffer.bytes.resize(front + len, 7);
         buffer.bytes.advance(front);
@@ -128,7 +162,7 @@ mod tests {
     }
 
     #[test]
-    fn it_grows_to_be_roomy_if_every_read_would_move_much() {
+    fn it_grows_to_its_target_if_every_read_would_move_much() {
         assert_eq!(after_reserving(used(4000, 1000, 900, 29), 928), (1000, 0));
         assert_eq!(after_reserving(used(4000, 1000, 900, 30), 928), (2000, 0));
         assert_eq!(after_reserving(used(1500, 1000, 900, 30), 928), (1500, 0));
@@ -144,14 +178,14 @@ mod tests {
 
     #[test]
     fn it_shrinks_if_a_quarter_would_do() {
-        let size_after = |roomy, len, more, trim: fn(&mut Buffer)| {
-            let mut buffer = used(roomy, 1000, 0, len);
+        let size_after = |target_capacity, len, more, trim: fn(&mut Buffer)| {
+            let mut buffer = used(target_capacity, 1000, 0, len);
             buffer.review();
             buffer.reserve(more);
             trim(&mut buffer);
             buffer.size()
         };
-        assert_eq!([249, 250].map(|roomy| size_after(roomy, 2, 0, Buffer::review)), [2, 1000]);
+        assert_eq!([249, 250].map(|target_capacity| size_after(target_capacity, 2, 0, Buffer::review)), [2, 1000]);
         assert_eq!([199, 200].map(|more| size_after(0, 50, more, Buffer::review)), [50, 1000]);
         assert_eq!([250, 251].map(|len| size_after(0, len, 0, Buffer::release)), [250, 1000]);
         let huge = [HUGE, HUGE + 1].map(|size| used(0, size, 0, 0)).map(|mut buffer| {

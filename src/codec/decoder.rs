@@ -71,9 +71,9 @@ impl Decoder {
 
 /// What only a connection needs.
 impl Decoder {
-    pub(crate) fn with_room(limits: Limits, roomy: usize) -> Self {
+    pub(crate) fn with_room(limits: Limits, target_capacity: usize) -> Self {
         Self {
-            buffer: Buffer::new(roomy),
+            buffer: Buffer::new(target_capacity),
             parser: Parser::new(Version::V1_2, limits),
             recovery: None,
             salvages_messages: false,
@@ -170,7 +170,7 @@ impl Decoder {
     pub(crate) fn take(&mut self, len: usize) -> Frame {
         // Brokers end each frame with an LF. Taking it along is cheaper than dropping it later.
         let has_lf = self.buffer.bytes.get(len) == Some(&b'\n') && !self.parser.is_in_pieces();
-        let bytes = self.buffer.bytes.split_to(len + usize::from(has_lf)).freeze();
+        let bytes = self.buffer.take(len + usize::from(has_lf));
         let mut layout = self.parser.layout();
         layout.trailer_len += u8::from(has_lf);
         Frame::new(bytes, layout)
@@ -189,7 +189,7 @@ impl Decoder {
             Ok(None) => return Ok(None),
             Err(error) => return self.fail(error).map(|()| None),
         };
-        let piece = self.buffer.bytes.split_to(len).freeze();
+        let piece = self.buffer.take(len);
         self.buffer.bytes.advance(is_last.into());
         Ok(Some((piece, is_last)))
     }

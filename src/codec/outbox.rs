@@ -220,7 +220,7 @@ impl Outbox {
     #[inline(never)]
     fn make_room(&mut self, needed: usize) {
         let room = needed.max(self.batch as usize);
-        self.batch = (self.batch * 2).min(BATCH.end).min(self.buffer.roomy() / 2).max(BATCH.start);
+        self.batch = (self.batch * 2).min(BATCH.end).min(self.buffer.target_capacity() / 2).max(BATCH.start);
         self.buffer.bytes.truncate(self.filled);
         self.buffer.reserve(room);
         self.zero_up_to(self.filled + room);

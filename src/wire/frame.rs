@@ -8,17 +8,13 @@ use {
 use super::layout::Layout;
 use super::{Command, Text};
 
-#[cfg(feature = "alloc")]
-type Owned = Bytes;
-#[cfg(not(feature = "alloc"))]
-type Owned = &'static [u8];
-
 /// A parsed frame: a view over its bytes, borrowed (`Frame<&[u8]>`) or owned (`Frame`).
 ///
-/// An owned frame shares the buffer that it was read into and keeps all of that alive.
-/// Store its `compact()` copy if it is to be kept for long.
+/// An owned frame shares the buffer that it was read into, and so keeps up to 256 KiB alive, or
+/// four times its own size if that is more. Store its `compact()` copy if it is to be kept for long.
+// Without `alloc` there is no default type, so that turning the feature on changes no program's meaning.
 #[derive(Clone, Copy)]
-pub struct Frame<B = Owned> {
+pub struct Frame<#[cfg(feature = "alloc")] B = Bytes, #[cfg(not(feature = "alloc"))] B> {
     /// From the command through the trailer.
     pub(super) bytes: B,
     pub(super) layout: Layout,
