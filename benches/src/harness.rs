@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use crate::earlier::{self, Earlier};
+
 const TIME_PER_ROW: Duration = Duration::from_millis(1500);
 const MIN_ROUNDS: usize = 9;
 
@@ -28,19 +30,31 @@ pub struct Row {
     pub theirs: f64,
 }
 
+pub enum Mode {
+    Alone,
+    Leading(Earlier),
+    Following,
+}
+
 pub struct Bench {
+    mode: Mode,
     filters: Vec<String>,
     pub rows: Vec<Row>,
 }
 
 impl Bench {
-    pub fn new(filters: Vec<String>) -> Self {
-        println!("| Work | Ours, ns | Beside | Theirs, ns | Ratio |\n|---|--:|---|--:|--:|");
-        Self { filters, rows: Vec::new() }
+    pub fn new(mode: Mode, filters: Vec<String>) -> Self {
+        const COLUMNS: &str = "| Work | Ours, ns | Beside | Theirs, ns | Ratio |";
+        match mode {
+            Mode::Alone => println!("{COLUMNS}\n|---|--:|---|--:|--:|"),
+            Mode::Leading(_) => println!("{COLUMNS} Earlier, ns | Ours ÷ earlier |\n|---|--:|---|--:|--:|--:|--:|"),
+            Mode::Following => {}
+        }
+        Self { mode, filters, rows: Vec::new() }
     }
 
     pub fn wants(&self, work: &str) -> bool {
-        self.filters.iter().all(|word| work.contains(word))
+        self.filters.is_empty() || self.filters.iter().any(|words| work.contains(words))
     }
 
     /// Times `operations` per round on each side. Every round has to return `checksum`.
@@ -51,39 +65,62 @@ impl Bench {
     pub fn compare_parts(
         &mut self,
         work: &str,
-        (operations, checksum): (usize, u64),
+        expected: (usize, u64),
         ours: Parts<'_>,
         beside: &str,
         theirs: Parts<'_>,
     ) {
-        if self.wants(work) {
-            let [ours, theirs] = time(work, checksum, [ours, theirs]).map(|nanos| nanos / operations as f64);
-            println!("| {work} | {ours:.1} | {beside} | {theirs:.1} | {:.2}× |", theirs / ours);
+        if let Some(([ours, theirs], earlier)) = self.time(work, expected, [ours, theirs]) {
+            println!("| {work} | {ours:.1} | {beside} | {theirs:.1} | {:.2}× |{earlier}", theirs / ours);
             self.rows.push(Row { work: work.into(), beside: beside.into(), ours, theirs });
         }
     }
 
-    pub fn report(&mut self, work: &str, (operations, checksum): (usize, u64), ours: Round<'_>) {
-        if self.wants(work) {
-            let [nanos] = time(work, checksum, [&mut |_| ours()]);
-            println!("| {work} | {:.1} | | | |", nanos / operations as f64);
+    pub fn report(&mut self, work: &str, expected: (usize, u64), ours: Round<'_>) {
+        if let Some(([ours], earlier)) = self.time(work, expected, [&mut |_| ours()]) {
+            println!("| {work} | {ours:.1} | | | |{earlier}");
         }
     }
-}
 
-/// The median round of each side, in nanoseconds.
-fn time<const N: usize>(work: &str, checksum: u64, mut sides: [Parts<'_>; N]) -> [f64; N] {
-    let (start, mut times) = (Instant::now(), [const { Vec::new() }; N]);
-    while start.elapsed() < TIME_PER_ROW || times[0].len() < MIN_ROUNDS {
-        for (side, (round, times)) in sides.iter_mut().zip(&mut times).enumerate() {
-            let mut clock = Clock(Instant::now());
-            let result = round(&mut clock);
-            times.push(clock.0.elapsed());
-            assert_eq!(result, checksum, "side {side} of \"{work}\" gave a wrong result");
+    /// Each side's median round in nanoseconds per operation, and the cells for the earlier commit.
+    /// `None` if this process does not print the row.
+    fn time<const N: usize>(
+        &mut self,
+        work: &str,
+        (operations, checksum): (usize, u64),
+        mut sides: [Parts<'_>; N],
+    ) -> Option<([f64; N], String)> {
+        if !self.wants(work) {
+            return None;
         }
+        let mut round = || {
+            std::array::from_fn::<_, N, _>(|side| {
+                let mut clock = Clock(Instant::now());
+                let result = sides[side](&mut clock);
+                let elapsed = clock.0.elapsed();
+                assert_eq!(result, checksum, "side {side} of \"{work}\" gave a wrong result");
+                elapsed
+            })
+        };
+        if let Mode::Following = self.mode {
+            earlier::follow(|| round()[0]);
+            return None;
+        }
+        let (start, mut rounds, mut earlier_rounds) = (Instant::now(), Vec::new(), Vec::new());
+        while start.elapsed() < TIME_PER_ROW || rounds.len() < MIN_ROUNDS {
+            rounds.push(round());
+            if let Mode::Leading(earlier) = &mut self.mode {
+                earlier_rounds.push(earlier.round());
+            }
+        }
+        let median = |mut times: Vec<Duration>| {
+            times.sort();
+            times[times.len() / 2].as_nanos() as f64 / operations as f64
+        };
+        let medians = std::array::from_fn(|side| median(rounds.iter().map(|round| round[side]).collect()));
+        let Mode::Leading(earlier) = &mut self.mode else { return Some((medians, String::new())) };
+        earlier.end_row();
+        let earlier = median(earlier_rounds);
+        Some((medians, format!(" {earlier:.1} | {:.2} |", medians[0] / earlier)))
     }
-    times.map(|mut times| {
-        times.sort();
-        times[times.len() / 2].as_nanos() as f64
-    })
 }

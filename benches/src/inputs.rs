@@ -1,4 +1,4 @@
-//! Streams of frames that vary in ids, lengths and header order.
+//! Streams of frames that vary in ids and lengths, with headers in the order that each peer writes.
 
 use fastrand::Rng;
 use serde_json::Value;
@@ -14,9 +14,9 @@ pub struct Stream {
 }
 
 impl Stream {
-    /// The number of frames, and a checksum that counts them and their bodies.
-    pub fn expected(&self) -> (usize, u64) {
-        (self.frames, self.frames as u64 + self.body_bytes)
+    /// The number of frames, and a checksum that counts them, their bodies and the headers read from each.
+    pub fn expected(&self, headers: u64) -> (usize, u64) {
+        (self.frames, self.frames as u64 * (1 + headers) + self.body_bytes)
     }
 
     fn push(&mut self, command: &str, headers: &[String], body: &[u8], eol: &str) {
@@ -44,13 +44,20 @@ pub struct Rabbit {
     pub frames: usize,
     pub body: usize,
     pub is_counted: bool,
+    pub is_shuffled: bool,
     pub eol: &'static str,
     pub more_headers: fn(&mut Rng) -> Vec<String>,
 }
 
 impl Rabbit {
-    pub const SMALL: Self =
-        Self { frames: FRAMES, body: 64, is_counted: true, eol: "\n", more_headers: |_| Vec::new() };
+    pub const SMALL: Self = Self {
+        frames: FRAMES,
+        body: 64,
+        is_counted: true,
+        is_shuffled: false,
+        eol: "\n",
+        more_headers: |_| Vec::new(),
+    };
 
     pub fn stream(self) -> Stream {
         let (mut rng, mut stream) = (Rng::with_seed(1), Stream::default());
@@ -67,9 +74,11 @@ impl Rabbit {
                 format!("ack:{id}"),
                 format!("content-type:{}", rng.choice(["text/plain", "application/json"]).unwrap()),
             ];
-            headers.extend(self.is_counted.then(|| format!("content-length:{}", body.len())));
             headers.extend((self.more_headers)(&mut rng));
-            rng.shuffle(&mut headers);
+            headers.extend(self.is_counted.then(|| format!("content-length:{}", body.len())));
+            if self.is_shuffled {
+                rng.shuffle(&mut headers);
+            }
             stream.push("MESSAGE", &headers, &body, self.eol);
         }
         stream
@@ -79,7 +88,7 @@ impl Rabbit {
 pub fn activemq() -> Stream {
     let (mut rng, mut stream) = (Rng::with_seed(2), Stream::default());
     for _ in 0..FRAMES {
-        let mut headers = [
+        let headers = [
             "expires:0".to_owned(),
             format!("destination:/queue/{}", word(&mut rng, 4..=12)),
             format!("ack:ID\\cbroker-38211-1798901938415-4\\c{}", rng.u32(..100_000)),
@@ -93,7 +102,6 @@ pub fn activemq() -> Stream {
             format!("type:{}", word(&mut rng, 4..=10)),
             format!("tenant:{}", word(&mut rng, 3..=8)),
         ];
-        rng.shuffle(&mut headers);
         stream.push("MESSAGE", &headers, &body(&mut rng, 256), "\n");
     }
     stream
@@ -103,14 +111,13 @@ pub fn sends(frames: usize, len: usize) -> Stream {
     let (mut rng, mut stream) = (Rng::with_seed(3), Stream::default());
     for _ in 0..frames {
         let body = body(&mut rng, len);
-        let mut headers = [
+        let headers = [
             format!("destination:/queue/{}", word(&mut rng, 4..=12)),
             "content-type:application/json".to_owned(),
             "persistent:true".to_owned(),
             format!("correlation-id:{}", word(&mut rng, 8..=20)),
             format!("content-length:{}", body.len()),
         ];
-        rng.shuffle(&mut headers);
         stream.push("SEND", &headers, &body, "\n");
     }
     stream

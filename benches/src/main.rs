@@ -1,8 +1,10 @@
 //! Times the crate beside its peers. `docs/performance.md` explains the rows.
 //!
-//! Arguments: words that a row's name must contain, and `--chart FILE` to draw the headline rows.
+//! Arguments: texts of which a row's name must contain one, `--chart FILE` to draw the headline rows,
+//! and `--earlier PROGRAM`, which `benches/run` passes.
 
 mod chart;
+mod earlier;
 mod growth;
 mod harness;
 mod inputs;
@@ -15,10 +17,22 @@ mod sessions;
 
 use std::{env, fs, io};
 
+use earlier::Earlier;
+use harness::{Bench, Mode};
+
 fn main() -> io::Result<()> {
     let mut filters: Vec<String> = env::args().skip(1).collect();
-    let chart = filters.iter().position(|word| word == "--chart").and_then(|at| filters.drain(at..).nth(1));
-    let mut bench = harness::Bench::new(filters);
+    let mut take = |name: &str, len: usize| {
+        let at = filters.iter().position(|word| word == name)?;
+        filters.drain(at..at + len).next_back()
+    };
+    let (chart, program, follow) = (take("--chart", 2), take("--earlier", 2), take(earlier::FOLLOW, 1));
+    let mode = match program {
+        Some(program) => Mode::Leading(Earlier::start(&program, &filters)?),
+        None if follow.is_some() => Mode::Following,
+        None => Mode::Alone,
+    };
+    let mut bench = Bench::new(mode, filters);
     receive::run(&mut bench);
     send::run(&mut bench);
     server::run(&mut bench);

@@ -54,13 +54,18 @@ impl Buffers {
         })
     }
 
-    pub fn iridium(&mut self, input: &[u8], read: usize) -> u64 {
-        self.iridium_with(input, read, |frame, _| 1 + frame.body.len() as u64)
+    /// Reads the body's length and the headers `names`.
+    pub fn iridium<const N: usize>(&mut self, input: &[u8], read: usize, names: [&str; N]) -> u64 {
+        self.iridium_with(input, read, |frame, _| {
+            (1 + frame.body.len() + names.iter().filter_map(|name| black_box(frame.get_header(name))).count()) as u64
+        })
     }
 
     pub fn async_stomp(&mut self, input: &[u8], read: usize) -> u64 {
         self.feed(ClientCodec::new(), input, read, |message, _| match &message.content {
-            FromServer::Message { body, .. } => 1 + body.as_ref().map_or(0, Vec::len) as u64,
+            FromServer::Message { body, destination, message_id, .. } => {
+                (1 + body.as_ref().map_or(0, Vec::len) + black_box([destination, message_id]).len()) as u64
+            }
             _ => 0,
         })
     }

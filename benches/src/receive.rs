@@ -4,12 +4,15 @@ use std::hint::black_box;
 
 use iridium_stomp::Frame;
 use stomp_proto::client::{Event, Settled};
-use stomp_proto::{AckMode, Client, Connection, Decoder, Limits, Version, wire};
+use stomp_proto::{AckMode, Client, Connection, Decoder, Limits, Text, Version, wire};
 
 use crate::harness::Bench;
 use crate::inputs::{self, Rabbit, Stream, word};
 use crate::peers::{ASYNC_STOMP, Buffers, IRIDIUM, iridium_encode};
 use crate::sessions::{self, READ, feed};
+
+/// What every row reads that does not say otherwise.
+const TWO_HEADERS: [&str; 2] = ["destination", "message-id"];
 
 pub fn run(bench: &mut Bench) {
     let (small, activemq) = (Rabbit::SMALL.stream(), inputs::activemq());
@@ -28,6 +31,7 @@ pub fn run(bench: &mut Bench) {
     let with = |frames, more_headers| Rabbit { frames, more_headers, ..Rabbit::SMALL }.stream();
     let unusual = [
         ("CRLF", Rabbit { eol: "\r\n", ..Rabbit::SMALL }.stream(), READ),
+        ("headers in random order", Rabbit { is_shuffled: true, ..Rabbit::SMALL }.stream(), READ),
         ("non-ASCII headers", with(2048, |rng| vec![format!("città:Zürich – 東京 {}", word(rng, 1..=9))]), READ),
         (
             "100 headers",
@@ -46,23 +50,27 @@ pub fn run(bench: &mut Bench) {
             beside_iridium(bench, &work, &stream, read);
         }
         let ours = &mut || messages(&mut connection, &stream, read);
-        bench.compare(&work, stream.expected(), ours, ASYNC_STOMP, &mut || peer.async_stomp(&stream.bytes, read));
+        bench.compare(&work, stream.expected(2), ours, ASYNC_STOMP, &mut || peer.async_stomp(&stream.bytes, read));
     }
 }
 
-fn count(event: &Event) -> u64 {
-    let Event::Message(message) = event else { panic!("{event:?}") };
-    1 + message.body().len() as u64
+/// Counts a message, its body and the headers that it has.
+#[inline(always)]
+fn count(body: &[u8], headers: [Option<Text<'_>>; 2]) -> u64 {
+    (1 + body.len() + headers.iter().filter_map(|header| header.map(|text| black_box(text.as_wire()))).count()) as u64
 }
 
 fn messages(connection: &mut Connection<Client>, stream: &Stream, read: usize) -> u64 {
-    feed(connection, &stream.bytes, read, |_, event| count(event))
+    feed(connection, &stream.bytes, read, |_, event| {
+        let Event::Message(message) = event else { panic!("{event:?}") };
+        count(message.body(), [message.header(TWO_HEADERS[0]), message.header(TWO_HEADERS[1])])
+    })
 }
 
 fn beside_iridium(bench: &mut Bench, work: &str, stream: &Stream, read: usize) {
     let (mut connection, mut peer) = (sessions::client(AckMode::Auto, 4), Buffers::default());
     let ours = &mut || messages(&mut connection, stream, read);
-    bench.compare(work, stream.expected(), ours, IRIDIUM, &mut || peer.iridium(&stream.bytes, read));
+    bench.compare(work, stream.expected(2), ours, IRIDIUM, &mut || peer.iridium(&stream.bytes, read, TWO_HEADERS));
 }
 
 fn large_bodies(bench: &mut Bench) {
@@ -71,13 +79,19 @@ fn large_bodies(bench: &mut Bench) {
     {
         let stream = Rabbit { frames: 8, body: 1 << 20, is_counted, ..Rabbit::SMALL }.stream();
         let (mut connection, mut copy) = (sessions::client(AckMode::Auto, 4), Vec::new());
-        bench.compare(work, stream.expected(), &mut || messages(&mut connection, &stream, READ), "memcpy", &mut || {
-            for message in stream.bytes.chunks(stream.bytes.len().div_ceil(stream.frames)) {
-                copy.clear();
-                message.chunks(READ).for_each(|read| black_box(&mut copy).extend_from_slice(read));
-            }
-            stream.expected().1
-        });
+        bench.compare(
+            work,
+            stream.expected(2),
+            &mut || messages(&mut connection, &stream, READ),
+            "memcpy",
+            &mut || {
+                for message in stream.bytes.chunks(stream.bytes.len().div_ceil(stream.frames)) {
+                    copy.clear();
+                    message.chunks(READ).for_each(|read| black_box(&mut copy).extend_from_slice(read));
+                }
+                stream.expected(2).1
+            },
+        );
     }
 }
 
@@ -92,11 +106,16 @@ fn parse_only(bench: &mut Bench, stream: &Stream) {
     };
     let heads: Vec<_> =
         frames().map(|frame| (&frame.as_wire()["MESSAGE\n".len()..], frame.body().len() as u64)).collect();
-    let ours = &mut || frames().map(|frame| 1 + black_box(&frame).body().len() as u64).sum();
-    bench.compare("`wire::parse`", stream.expected(), ours, "httparse", &mut || {
+    let ours = &mut || {
+        frames().map(|frame| count(frame.body(), [frame.header(TWO_HEADERS[0]), frame.header(TWO_HEADERS[1])])).sum()
+    };
+    bench.compare("`wire::parse`", stream.expected(2), ours, "httparse", &mut || {
         let mut headers = [httparse::EMPTY_HEADER; 16];
         let parse = |&(head, body_len)| {
-            black_box(httparse::parse_headers(head, &mut headers).unwrap().unwrap().1).len() as u64 / 7 + body_len
+            let headers = httparse::parse_headers(head, &mut headers).unwrap().unwrap().1;
+            let find =
+                |name: &&str| headers.iter().find(|header| header.name == *name).map(|header| black_box(header.value));
+            1 + body_len + TWO_HEADERS.iter().filter_map(find).count() as u64
         };
         heads.iter().map(parse).sum()
     });
@@ -106,12 +125,14 @@ fn parse_only(bench: &mut Bench, stream: &Stream) {
         let decode = |read| {
             decoder.feed(read);
             std::iter::from_fn(|| decoder.next_frame().unwrap())
-                .map(|frame| 1 + black_box(&frame).body().len() as u64)
+                .map(|frame| count(frame.body(), [frame.header(TWO_HEADERS[0]), frame.header(TWO_HEADERS[1])]))
                 .sum::<u64>()
         };
         stream.bytes.chunks(READ).map(decode).sum()
     };
-    bench.compare("`Decoder`", stream.expected(), ours, IRIDIUM, &mut || peer.iridium(&stream.bytes, READ));
+    bench.compare("`Decoder`", stream.expected(2), ours, IRIDIUM, &mut || {
+        peer.iridium(&stream.bytes, READ, TWO_HEADERS)
+    });
 }
 
 fn ack(bench: &mut Bench, work: &str, stream: &Stream, reads_headers: bool) {
@@ -121,7 +142,7 @@ fn ack(bench: &mut Bench, work: &str, stream: &Stream, reads_headers: bool) {
             let Event::Message(message) = event else { panic!("{event:?}") };
             assert_eq!(connection.ack(message), Ok(Settled::Queued));
             let read = || [message.id(), message.destination(), message.header("content-type").unwrap()];
-            count(event)
+            1 + message.body().len() as u64
                 + if reads_headers {
                     read().iter().map(|text| black_box(text.to_str().unwrap()).len() as u64).sum()
                 } else {

@@ -23,8 +23,8 @@ pub fn run(bench: &mut Bench) {
                 other => panic!("{other:?}"),
             })
         };
-        bench.compare(&format!("Server: SEND in, {size}"), stream.expected(), ours, IRIDIUM, &mut || {
-            peer.iridium(&stream.bytes, READ)
+        bench.compare(&format!("Server: SEND in, {size}"), stream.expected(0), ours, IRIDIUM, &mut || {
+            peer.iridium(&stream.bytes, READ, [])
         });
         deliver_and_ack(bench, &format!("Server: `deliver` and its ACK, {size}"), len);
     }
@@ -104,7 +104,7 @@ fn forward(bench: &mut Bench) {
     };
     bench.compare(
         "Server: SEND in and out again with its headers, 64 B",
-        stream.expected(),
+        stream.expected(0),
         ours,
         IRIDIUM,
         &mut || {
