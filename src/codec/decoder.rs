@@ -170,8 +170,10 @@ impl Decoder {
     pub(crate) fn take(&mut self, len: usize) -> Frame {
         // Brokers end each frame with an LF. Taking it along is cheaper than dropping it later.
         let has_lf = self.buffer.bytes.get(len) == Some(&b'\n') && !self.parser.is_in_pieces();
-        let bytes = self.buffer.take(len + usize::from(has_lf));
-        let mut layout = self.parser.layout();
+        let (mut layout, len) = (self.parser.layout(), len + usize::from(has_lf));
+        // A client drops a RECEIPT at once, so it is never worth a copy.
+        let is_receipt = self.peek(len).command() == Command::Receipt;
+        let bytes = if is_receipt { self.buffer.bytes.split_to(len).freeze() } else { self.buffer.take(len) };
         layout.trailer_len += u8::from(has_lf);
         Frame::new(bytes, layout)
     }
