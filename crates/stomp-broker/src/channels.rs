@@ -62,7 +62,7 @@ pub(crate) struct Counts {
 pub(crate) struct Channels {
     pub(crate) sessions: Sessions,
     pub(crate) memory: Memory,
-    /// Set when a queue stops being full.
+    /// Set when a destination stops being full.
     pub(crate) has_made_room: bool,
     /// The clients that a topic's message was not kept for, and which have to go.
     pub(crate) too_slow: Vec<usize>,
@@ -78,9 +78,15 @@ impl Channels {
         Self { limit, ..Self::default() }
     }
 
-    /// A topic is never full, since one subscriber must not hold up the others.
+    /// A topic is full only until its subscribers have had a turn, since a slow one must not hold up the others.
     pub(crate) fn is_full(&self, destination: &str) -> bool {
-        self.queues.get(destination).is_some_and(|&key| self.all[key].queue.bytes() >= self.limit)
+        self.sessions.are_lagging() && self.topics.contains_key(destination)
+            || self.memory.queues.bytes() >= self.limit
+                && self.queues.get(destination).is_some_and(|&key| self.all[key].queue.bytes() >= self.limit)
+    }
+
+    pub(crate) fn catch_up(&mut self, client: usize) {
+        self.has_made_room |= self.sessions.catch_up(client);
     }
 
     pub(crate) fn counts(&self, destination: &str) -> Counts {
@@ -115,12 +121,11 @@ impl Channels {
         for &key in keys {
             let channel = &mut self.all[key];
             let client = channel.subscriber.expect("a topic's channel has a subscriber");
-            let kept = &mut self.sessions.all[client].topic_bytes;
-            if *kept >= self.limit && !channel.queue.is_empty() {
+            if self.sessions.all[client].topic_bytes >= self.limit && !channel.queue.is_empty() {
                 self.too_slow.push(client);
                 continue;
             }
-            *kept += entry.message.size();
+            self.sessions.add_topic_bytes(client, entry.message.size());
             channel.queue.push(entry.clone());
             channel.dispatch(&mut self.sessions, self.limit);
         }

@@ -6,7 +6,11 @@ mod destination;
 mod memory;
 mod queue;
 mod router;
+#[cfg(feature = "tokio")]
+mod serve;
 mod session;
 
 pub use destination::User;
 pub use router::Router;
+#[cfg(feature = "tokio")]
+pub use serve::{Action, Broker, Builder, Login, Peer, Request};

@@ -13,6 +13,11 @@ use crate::queue::{Entry, Stored};
 /// What is dealt to a client before its output has to drain. It is enough for a full write, and
 /// leaves the rest of a queue to consumers that read faster.
 const BATCH: usize = 128 << 10;
+/// What topics may bring a client between two of its turns. It is less than a turn can write, so a
+/// publisher that gets more of the CPU cannot make a healthy subscriber fall behind.
+const MAX_LEAD: usize = BATCH / 2;
+/// An idle client keeps room for this many deliveries.
+const IDLE_CAPACITY: usize = 32;
 const MAX_UNACKED: usize = 8192;
 /// The connection copies a smaller body anyway, and sharing one costs an allocation.
 const SHARED_BODY: usize = 4096;
@@ -33,6 +38,8 @@ pub(crate) struct Session {
     unacked_bytes: usize,
     /// The topic messages that are kept for this client, waiting or unsettled.
     pub(crate) topic_bytes: usize,
+    /// The bytes that topics have brought since its last turn.
+    lead: usize,
     transactions: BTreeMap<TransactionId, Vec<Stored>>,
     uncommitted_bytes: usize,
     /// A SEND or COMMIT that waits for room, and until when.
@@ -88,6 +95,7 @@ impl Session {
             unacked_count: 0,
             unacked_bytes: 0,
             topic_bytes: 0,
+            lead: 0,
             transactions: BTreeMap::new(),
             uncommitted_bytes: 0,
             parked: None,
@@ -160,6 +168,13 @@ impl Session {
         self.outbox.len() < waiting
     }
 
+    /// Gives back the room that a burst took.
+    pub(crate) fn trim(&mut self) {
+        if self.deliveries.is_empty() && self.deliveries.capacity() > IDLE_CAPACITY {
+            (self.deliveries, self.outbox, self.unsent) = Default::default();
+        }
+    }
+
     pub(crate) fn hold(&mut self, transaction: TransactionId, message: Stored) {
         self.uncommitted_bytes += message.size();
         self.transactions.entry(transaction).or_default().push(message);
@@ -209,6 +224,8 @@ fn write_delivery(
 pub(crate) struct Sessions {
     pub(crate) all: Slab<Session>,
     woken: VecDeque<usize>,
+    /// How many clients need a turn before topics may bring more. A turn never waits for the client itself.
+    lagging: usize,
 }
 
 impl Sessions {
@@ -219,13 +236,36 @@ impl Sessions {
         }
     }
 
+    pub(crate) fn are_lagging(&self) -> bool {
+        self.lagging != 0
+    }
+
+    /// Counts a topic's message that is kept for a client.
+    pub(crate) fn add_topic_bytes(&mut self, client: usize, bytes: usize) {
+        let session = &mut self.all[client];
+        let was_lagging = session.lead > MAX_LEAD;
+        session.topic_bytes += bytes;
+        session.lead += bytes;
+        if session.lead > MAX_LEAD && !was_lagging {
+            self.lagging += 1;
+            self.wake(client);
+        }
+    }
+
+    /// Notes that a client has had its turn, and says whether it was the last that was lagging.
+    pub(crate) fn catch_up(&mut self, client: usize) -> bool {
+        let was_lagging = mem::take(&mut self.all[client].lead) > MAX_LEAD;
+        self.lagging -= usize::from(was_lagging);
+        was_lagging && self.lagging == 0
+    }
+
     pub(crate) fn next_woken(&mut self) -> Option<usize> {
         loop {
             let client = self.woken.pop_front()?;
             let Some(session) = self.all.get_mut(client) else { continue };
             session.is_woken = false;
             // The client whose call put it in line has usually written everything by now.
-            if !session.outbox.is_empty() || session.answer.is_some() {
+            if !session.outbox.is_empty() || session.answer.is_some() || session.lead > MAX_LEAD {
                 return Some(client);
             }
         }

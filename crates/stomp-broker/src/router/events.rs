@@ -88,6 +88,7 @@ impl Router {
     /// Stops applying a client's frames, and dealing to it.
     pub(super) fn stop(&mut self, client: usize) {
         self.unpark(client);
+        self.channels.catch_up(client);
         let session = self.session(client);
         session.is_ending = true;
         session.missed.clear();

@@ -106,6 +106,7 @@ impl Router {
     ///
     /// A client is dealt a batch at a time, and this is where the router learns that the last one has left.
     pub fn turn(&mut self, client: usize, connection: &mut Connection<Server>, now: Timestamp) -> bool {
+        self.channels.catch_up(client);
         self.give_up_waiting(client, now);
         if self.session(client).outbox.is_empty() && connection.unsent_deliveries() == Some(0) {
             self.session(client).batch_bytes = 0;
@@ -117,6 +118,7 @@ impl Router {
         self.relieve();
         let session = self.session(client);
         let has_delivered = session.write_deliveries(connection);
+        session.trim();
         let Some(answer) = session.answer.take() else { return has_delivered };
         answer.write(connection);
         connection.set_paused(false);

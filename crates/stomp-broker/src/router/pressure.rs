@@ -37,7 +37,7 @@ impl Pressure {
 impl Router {
     /// Why this event cannot be applied yet.
     pub(super) fn obstacle(&self, client: usize, event: &Event) -> Option<String> {
-        if self.memory() < self.limit {
+        if self.memory() < self.limit && !self.channels.sessions.are_lagging() {
             return None;
         }
         let full_queue = |message: &Message| {

@@ -1,0 +1,90 @@
+use std::fmt;
+use std::sync::Arc;
+
+use stomp_proto::server::Config;
+
+use super::hooks::{AuthorizeHook, Login, LoginHook, Request};
+use super::{Broker, Shared};
+use crate::Router;
+
+/// A broker's settings. There is no default for who may enter, so they end with [`login`](Self::login)
+/// or [`anonymous`](Self::anonymous).
+#[must_use]
+pub struct Builder {
+    pub(super) queue_limit: usize,
+    pub(super) config: Config,
+    pub(super) login: Option<LoginHook>,
+    pub(super) authorize: Option<AuthorizeHook>,
+    #[cfg(feature = "axum")]
+    pub(super) origins: Vec<String>,
+}
+
+impl Builder {
+    pub(super) fn new() -> Self {
+        Self {
+            queue_limit: Router::DEFAULT_QUEUE_LIMIT,
+            config: Router::connection_config(),
+            login: None,
+            authorize: None,
+            #[cfg(feature = "axum")]
+            origins: Vec::new(),
+        }
+    }
+
+    /// The bytes that a queue holds, and that a client may fall behind on its topics. All messages
+    /// together may take eight times this. 64 MiB by default.
+    pub fn queue_limit(mut self, bytes: usize) -> Self {
+        self.queue_limit = bytes;
+        self
+    }
+
+    /// Changes the settings of each connection, such as its heart-beats and its largest frame.
+    pub fn config(mut self, change: impl FnOnce(Config) -> Config) -> Self {
+        self.config = change(self.config);
+        self
+    }
+
+    /// Checks each SEND and SUBSCRIBE, except those of the host's own clients. If the hook returns
+    /// `false`, the client gets an ERROR and its connection closes. By default all are allowed.
+    ///
+    /// The hook runs on the connection's task, so it should not block.
+    pub fn authorize(mut self, hook: impl Fn(&Request<'_>) -> bool + Send + Sync + 'static) -> Self {
+        self.authorize = Some(Box::new(hook));
+        self
+    }
+
+    /// Lets pages from another origin, such as `https://app.example.com`, connect to
+    /// [`Broker::websocket`]. Pages from the route's own host always may.
+    #[cfg(feature = "axum")]
+    pub fn allow_origin(mut self, origin: impl AsRef<str>) -> Self {
+        self.origins.push(origin.as_ref().trim_end_matches('/').into());
+        self
+    }
+
+    /// Makes a broker that lets in whom the hook names. `None` refuses the client.
+    ///
+    /// The name is the one that [`Request::user`] gives and that private destinations go by. The
+    /// hook has until the handshake's time-out, which is 10 s by default.
+    pub fn login<F>(mut self, hook: impl Fn(Login) -> F + Send + Sync + 'static) -> Broker
+    where
+        F: Future<Output = Option<String>> + Send + 'static,
+    {
+        self.login = Some(Box::new(move |login| Box::pin(hook(login))));
+        self.build()
+    }
+
+    /// Makes a broker that lets anyone in, whatever their login. They have no name and no private destinations.
+    pub fn anonymous(self) -> Broker {
+        self.build()
+    }
+
+    fn build(self) -> Broker {
+        Broker { shared: Arc::new(Shared::new(self)) }
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").field("queue_limit", &self.queue_limit).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,131 @@
+//! The broker on tokio: a task for each connection, and the router behind a mutex.
+
+mod builder;
+mod connection;
+mod hooks;
+mod state;
+#[cfg(feature = "axum")]
+mod websocket;
+
+use std::convert::Infallible;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
+use tokio::net::TcpListener;
+
+pub use self::builder::Builder;
+use self::connection::{Entrance, run};
+pub use self::hooks::{Action, Login, Request};
+pub use self::state::Peer;
+use self::state::Shared;
+
+/// What an in-memory stream holds in each direction.
+const STREAM_BUFFER: usize = 64 << 10;
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+
+/// An in-memory broker on tokio. Its clones share the same queues and topics.
+///
+/// It has no task of its own, and lives for as long as a clone or a connection does.
+#[derive(Clone)]
+pub struct Broker {
+    shared: Arc<Shared>,
+}
+
+impl Broker {
+    /// Starts on a broker's settings. They end with the choice of who may enter.
+    pub fn builder() -> Builder {
+        Builder::new()
+    }
+
+    /// A broker with the default settings that lets anyone in.
+    pub fn anonymous() -> Self {
+        Self::builder().anonymous()
+    }
+
+    /// Accepts TCP connections, and spawns a task for each. Dropping the future stops accepting, and
+    /// leaves the open connections as they are.
+    pub fn serve(&self, listener: TcpListener) -> impl Future<Output = Infallible> + Send + use<> {
+        let broker = self.clone();
+        async move {
+            loop {
+                match listener.accept().await {
+                    Ok((socket, _)) => {
+                        // It fails only for a socket that is already dead, which its first read shows.
+                        _ = stomp_tokio::configure_socket(&socket);
+                        tokio::spawn(broker.serve_stream(socket));
+                    }
+                    // Mostly for want of file descriptors, which a client that leaves gives back.
+                    Err(error) => {
+                        tracing::warn!(%error, "cannot accept a client");
+                        tokio::time::sleep(ACCEPT_RETRY).await;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Serves one connection, such as a TLS stream, until it ends. Dropping the future cuts it.
+    pub fn serve_stream<S: AsyncRead + AsyncWrite + Unpin>(&self, stream: S) -> impl Future<Output = ()> + use<S> {
+        run(self.shared.clone(), stream, Entrance::Stream)
+    }
+
+    /// Like [`serve_stream`](Self::serve_stream), for a stream that makes a message of each write,
+    /// as `stomp_tokio::WebSocket` does. Checking the request's `Origin` is up to the caller.
+    pub fn serve_websocket<S: AsyncRead + AsyncWrite + Unpin>(&self, stream: S) -> impl Future<Output = ()> + use<S> {
+        run(self.shared.clone(), stream, Entrance::WebSocket(None))
+    }
+
+    /// The client's end of a new in-memory connection. The hooks apply to it as to any other.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
+    pub fn stream(&self) -> DuplexStream {
+        self.spawn_in_memory(Entrance::Stream)
+    }
+
+    fn spawn_in_memory(&self, entrance: Entrance) -> DuplexStream {
+        let (near, far) = tokio::io::duplex(STREAM_BUFFER);
+        tokio::spawn(run(self.shared.clone(), far, entrance));
+        near
+    }
+
+    /// How many of a destination's messages have not been consumed: those that wait, and the
+    /// [`unacked`](Self::unacked) ones. A topic counts a message once for each subscription.
+    pub fn depth(&self, destination: &str) -> usize {
+        self.shared.lock().router.depth(destination)
+    }
+
+    /// How many of a destination's messages were dealt to a subscription and may yet come back.
+    pub fn unacked(&self, destination: &str) -> usize {
+        self.shared.lock().router.unacked(destination)
+    }
+
+    /// How many subscriptions a destination has.
+    pub fn subscribers(&self, destination: &str) -> usize {
+        self.shared.lock().router.subscribers(destination)
+    }
+
+    /// The bytes that all messages take, with their headers and bookkeeping.
+    pub fn memory(&self) -> usize {
+        self.shared.lock().router.memory()
+    }
+
+    /// The open connections, oldest first.
+    pub fn connections(&self) -> Vec<Peer> {
+        self.shared.peers()
+    }
+
+    /// [Cuts](Peer::cut) every connection, also those of the host's own clients.
+    pub fn cut_all(&self) {
+        self.connections().iter().for_each(Peer::cut);
+    }
+}
+
+impl fmt::Debug for Broker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Broker").field("router", &self.shared.lock().router).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,60 @@
+//! The route for axum.
+//!
+//! It upgrades through hyper, since axum's own WebSocket holds each message whole: that would let
+//! anyone who has not logged in take as much memory as the largest frame does.
+
+use axum::extract::Request;
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodRouter, get};
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+use stomp_tokio::{WebSocket, upgrade_response};
+
+use super::Broker;
+use super::connection::{Entrance, run};
+
+impl Broker {
+    /// A route that serves STOMP over WebSocket, for `axum::Router::route`.
+    ///
+    /// A browser is let in only if its page is from the host that it connects to, or from an origin
+    /// that was [allowed](super::Builder::allow_origin). Any other gets 403. Programs send no
+    /// `Origin`, and are judged by the login hook alone.
+    pub fn websocket<S: Clone + Send + Sync + 'static>(&self) -> MethodRouter<S> {
+        let broker = self.clone();
+        get(|request: Request| async move { broker.upgrade(request) })
+    }
+
+    fn upgrade(self, mut request: Request) -> Response {
+        let upgrade = request.extensions_mut().remove::<OnUpgrade>();
+        let (Ok(response), Some(upgrade)) = (upgrade_response(&request), upgrade) else {
+            return (StatusCode::BAD_REQUEST, "this path serves STOMP over WebSocket\n").into_response();
+        };
+        let request = Box::new(request.into_parts().0);
+        if !is_origin_allowed(&request, &self.shared.settings.origins) {
+            tracing::warn!(origin = ?request.headers[header::ORIGIN], "refused a page from another origin; see allow_origin");
+            return (StatusCode::FORBIDDEN, "pages from this origin may not connect\n").into_response();
+        }
+        tokio::spawn(async move {
+            match upgrade.await {
+                Ok(stream) => {
+                    let stream = WebSocket::from_upgraded(TokioIo::new(stream));
+                    run(self.shared, stream, Entrance::WebSocket(Some(request))).await;
+                }
+                Err(error) => tracing::debug!(%error, "a client left during the upgrade to WebSocket"),
+            }
+        });
+        response.map(|()| axum::body::Body::empty())
+    }
+}
+
+/// Browsers send a site's cookies with any page's WebSocket, so without this check every page could act as the user.
+fn is_origin_allowed(request: &Parts, allowed: &[String]) -> bool {
+    let Some(origin) = request.headers.get(header::ORIGIN) else { return true };
+    let Ok(origin) = origin.to_str() else { return false };
+    let host = request.headers.get(header::HOST).and_then(|host| host.to_str().ok());
+    let page_host = origin.strip_prefix("https://").or(origin.strip_prefix("http://"));
+    page_host.zip(host).is_some_and(|(page_host, host)| page_host.eq_ignore_ascii_case(host))
+        || allowed.iter().any(|allowed| allowed.eq_ignore_ascii_case(origin))
+}
