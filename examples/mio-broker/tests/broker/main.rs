@@ -4,3 +4,4 @@ mod delivery;
 mod harness;
 mod load;
 mod refusals;
+mod resident;

@@ -1,0 +1,87 @@
+use stomp_proto::Command;
+
+use crate::harness::{LIMIT, World, header};
+
+#[test]
+fn a_producer_that_has_waited_gets_the_room_before_one_that_has_not() {
+    let mut world = World::new();
+    let (patient, newcomer, filler) = (world.connect(), world.connect(), "x".repeat(LIMIT));
+    world.send(patient, "/queue/a", &[&filler, "first"]);
+    let consumer = world.connect();
+    world.feed(consumer, "SUBSCRIBE\nid:s\ndestination:/queue/a", "");
+    world.turn(consumer);
+    world.send(newcomer, "/queue/a", &["second"]);
+    world.receive(consumer, [&filler, "first", "second"]);
+}
+
+#[test]
+fn a_producer_waits_ten_seconds_for_room() {
+    let mut world = World::new();
+    let producer = world.connect();
+    world.send(producer, "/queue/a", &[&"x".repeat(LIMIT)]);
+    world.write(producer, "SEND\ndestination:/queue/a\nreceipt:r", "");
+    world.send(producer, "/queue/b", &["behind it"]);
+    world.advance(9_999);
+    world.receive(producer, []);
+    world.advance(1);
+    assert_eq!(header(&world.refusal(producer, "/queue/a is full"), "receipt-id"), "r");
+    assert_eq!((world.router.depth("/queue/a"), world.router.depth("/queue/b")), (1, 0));
+}
+
+#[test]
+fn a_publisher_with_more_turns_cannot_outrun_a_subscriber_that_reads() {
+    let mut world = World::new();
+    let (publisher, subscriber, body) = (world.connect(), world.subscriber("/topic/a", ""), "x".repeat(1000));
+    for _ in 0..3000 {
+        world.feed(publisher, "SEND\ndestination:/topic/a", &body);
+        world.turn(publisher);
+    }
+    assert!(world.router.memory() < LIMIT / 8);
+    world.run(publisher);
+    world.receive(subscriber, [body.as_str(); 3000]);
+}
+
+#[test]
+fn a_client_may_fall_behind_by_the_limit_on_all_its_topics_together() {
+    let mut world = World::new();
+    let (publisher, slow, body) = (world.connect(), world.connect(), "x".repeat(10_000));
+    let topics = ["/topic/a", "/topic/b", "/topic/c"];
+    topics.iter().for_each(|topic| world.subscribe(slow, topic, ""));
+    world.set_reading(slow, false);
+    topics.iter().for_each(|topic| world.send(publisher, topic, &[body.as_str(); 30]));
+    assert_eq!(world.router.subscribers("/topic/a"), 1);
+    world.send(publisher, "/topic/a", &[body.as_str(); 30]);
+    assert_eq!(world.router.memory(), 0);
+    world.set_reading(slow, true);
+    world.refusal(slow, "too slow");
+}
+
+#[test]
+fn subscribers_that_fill_the_memory_together_are_dropped_and_stall_nobody() {
+    let mut world = World::new();
+    let (publisher, healthy, body) = (world.connect(), world.subscriber("/topic/news", ""), "x".repeat(10_000));
+    for number in 0..20 {
+        let topic = format!("/topic/{number}");
+        let slow = world.subscriber(&topic, "");
+        world.set_reading(slow, false);
+        world.send(publisher, &topic, &[body.as_str(); 90]);
+        assert!(world.router.memory() < 8 * LIMIT + 2 * body.len());
+        world.send(publisher, "/topic/news", &["alive"]);
+        world.receive(healthy, ["alive"]);
+    }
+    let kept = (0..20).filter(|number| world.router.subscribers(&format!("/topic/{number}")) == 1).count();
+    assert_eq!(kept, 9);
+}
+
+#[test]
+fn full_queues_are_not_blamed_on_a_topics_subscriber() {
+    let mut world = World::new();
+    let (producer, subscriber) = (world.connect(), world.subscriber("/topic/a", "\nack:client"));
+    world.send(producer, "/topic/a", &["unacked"]);
+    (0..8).for_each(|number| world.send(producer, &format!("/queue/{number}"), &[&"x".repeat(LIMIT)]));
+    world.write(producer, "SEND\ndestination:/queue/more\nreceipt:r", "");
+    world.receive(producer, []);
+    world.subscriber("/queue/0", "");
+    assert_eq!(world.frames(producer)[0].command(), Command::Receipt);
+    world.receive(subscriber, ["unacked"]);
+}

@@ -1,0 +1,6 @@
+//! The broker on tokio and axum, with raw frames from the other end.
+
+mod harness;
+mod hooks;
+mod streams;
+mod websocket;
