@@ -197,7 +197,7 @@ impl Decoder {
     }
 
     pub(crate) fn failed_head(&self) -> Option<Frame<&[u8]>> {
-        self.parser.failed_head(&self.buffer.bytes)
+        self.parser.failed_head(&self.buffer.bytes, self.recovery.as_ref()?.error()?)
     }
 
     pub(crate) fn clear(&mut self) {

@@ -3,6 +3,8 @@
 
 use alloc::vec::Vec;
 
+use bytes::BytesMut;
+
 use crate::wire::{DecodeError, Frame, Parser, Version, find};
 
 /// An oversized head that has not ended after this many times the limit is a final error.
@@ -42,8 +44,7 @@ impl Recovery {
     pub(super) fn begin(error: DecodeError, parser: &Parser, input: &[u8]) -> (Self, usize) {
         let (version, layout) = (parser.version(), parser.layout());
         if parser.is_in_pieces() {
-            let head = Frame::from_whole_head(b"MESSAGE\n\n\0".to_vec(), version);
-            return (Self::Unreadable { error, head, body: None }, 0);
+            return (Self::unreadable(error, b"MESSAGE\n\n", version, false), 0);
         }
         if let DecodeError::HeadTooLarge { limit } = error {
             let command_line = &input[..layout.command_len()];
@@ -59,12 +60,17 @@ impl Recovery {
             };
             return (Self::ReadingHead(head), command_line.len());
         }
-        let mut head = Vec::with_capacity(layout.head_len() + 1);
-        head.extend_from_slice(&input[..layout.head_len()]);
-        head.push(0);
-        let head = Frame::from_whole_head(head, version);
-        let body = SkippedBody::after(&head).filter(|_| matches!(error, DecodeError::BodyTooLarge { .. }));
-        (Self::Unreadable { error, head, body }, layout.head_len())
+        let (head, trusts_length) = (&input[..layout.head_len()], matches!(error, DecodeError::BodyTooLarge { .. }));
+        (Self::unreadable(error, head, version, trusts_length), head.len())
+    }
+
+    fn unreadable(error: DecodeError, head: &[u8], version: Version, trusts_length: bool) -> Self {
+        let mut frame = BytesMut::with_capacity(head.len() + 1);
+        frame.extend_from_slice(head);
+        frame.extend_from_slice(b"\0");
+        let parser = Parser::after_head(&frame, version);
+        let body = parser.content_length(&frame).ok().and_then(SkippedBody::new).filter(|_| trusts_length);
+        Self::Unreadable { error, head: Frame::new(frame.freeze(), parser.layout()), body }
     }
 
     /// Passes over the start of `input` as far as it belongs to the message, and returns how far.
@@ -124,10 +130,7 @@ impl OversizedHead {
             self.kept.extend_from_slice(&part[..part.len().min(room)]);
             used += part.len();
             if line_len.is_some() && self.end_line() {
-                self.kept.push(0);
-                let head = Frame::from_whole_head(self.kept.clone(), self.version);
-                let body = SkippedBody::after(&head).filter(|_| !self.has_lost_length);
-                return (used, Some(Recovery::Unreadable { error, head, body }));
+                return (used, Some(Recovery::unreadable(error, &self.kept, self.version, !self.has_lost_length)));
             }
         }
         self.len += used;
@@ -145,7 +148,7 @@ impl OversizedHead {
         if text.is_empty() {
             return true;
         }
-        let name = &text[..find(text, b':').unwrap_or(text.len())];
+        let name = &text[..find(text, b':').unwrap_or(0)];
         if let Some(index) = KEPT_HEADERS.iter().position(|&kept| kept == name)
             && !core::mem::replace(&mut self.seen[index], true)
         {
@@ -169,8 +172,8 @@ pub(super) enum SkippedBody {
 impl SkippedBody {
     /// `None` if the length is wrong. No broker passes on 4 GiB, so such a length is a publisher's
     /// own header, and skipping it would swallow every later message of the session.
-    fn after(head: &Frame) -> Option<Self> {
-        match head.as_borrowed().content_length().ok()? {
+    fn new(content_length: Option<u64>) -> Option<Self> {
+        match content_length {
             Some(len) => u32::try_from(len).ok().map(|declared| Self::Counted { declared, left: declared }),
             None => Some(Self::ToFirstNul),
         }

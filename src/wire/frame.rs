@@ -1,6 +1,6 @@
 #[cfg(feature = "alloc")]
 use {
-    super::{Limits, Parser, Version},
+    super::{Parser, Version},
     alloc::vec::Vec,
     bytes::Bytes,
 };
@@ -63,11 +63,6 @@ impl<'a> Frame<&'a [u8]> {
     pub fn compact(&self) -> Frame {
         Frame::new(Bytes::copy_from_slice(self.bytes), self.layout)
     }
-
-    #[cfg(feature = "alloc")]
-    pub(crate) fn content_length(&self) -> Result<Option<u64>, super::DecodeError> {
-        super::parser::content_length(&self.layout, self.bytes)
-    }
 }
 
 #[cfg(feature = "alloc")]
@@ -116,15 +111,8 @@ impl Frame {
     /// A whole 1.2 frame that this crate has encoded. No limit applies.
     #[allow(dead_code)]
     pub(crate) fn parse_own(bytes: Vec<u8>) -> Self {
-        Self::from_whole_head(bytes, Version::V1_2)
-    }
-
-    /// A frame from a valid head, any body and a NUL, whatever its `content-length` says.
-    pub(crate) fn from_whole_head(bytes: Vec<u8>, version: Version) -> Self {
-        let mut parser = Parser::new(version, Limits { max_head: usize::MAX, max_body: 0 });
-        // The layout is complete before the body is looked at.
-        _ = parser.measure_once(&bytes);
-        Self::new(bytes.into(), parser.layout())
+        let layout = Parser::after_head(&bytes, Version::V1_2).layout();
+        Self::new(bytes.into(), layout)
     }
 
     /// For a handshake that turns out to be 1.0 only once it has been parsed.

@@ -7,8 +7,8 @@ use super::{Command, HAS_SHORT_CUTS, Text};
 #[derive(Clone, Copy, Debug)]
 #[repr(C, align(8))]
 pub(crate) struct Layout {
-    /// A tag for the name in each of the first lines, so that one comparison finds a header.
-    tags: [u8; WIDTH],
+    /// The first byte of each of the first lines, so that one comparison finds where a header can be.
+    initials: [u8; WIDTH],
     /// Where those lines start, the blank one included. 0 is no line.
     starts: [u16; WIDTH],
     pub(super) head_len: u32,
@@ -31,17 +31,10 @@ pub(super) const PADDED: u8 = 4;
 
 pub(super) const NOT_ASCII: u8 = 8;
 
-/// A name's length and the third byte of its line tell the usual headers apart.
-#[inline(always)]
-fn tag(start: &[u8], name_len: usize) -> u8 {
-    let third = if name_len > 1 { start.get(2).copied().unwrap_or(b':') } else { 0 };
-    third.wrapping_add((name_len as u8).wrapping_mul(4))
-}
-
 impl Layout {
     #[inline]
     pub(super) const fn new(command: Command, command_len: u8, flags: u8) -> Self {
-        Self { tags: [0; _], starts: [0; _], head_len: 0, command, command_len, flags, trailer_len: 1 }
+        Self { initials: [0; _], starts: [0; _], head_len: 0, command, command_len, flags, trailer_len: 1 }
     }
 
     #[inline]
@@ -65,18 +58,28 @@ impl Layout {
         self.has(CRLF)
     }
 
-    /// Remembers the line of that number, which is at `position` and begins with `start`.
     #[inline(always)]
-    pub(super) fn note(&mut self, number: usize, position: usize, start: &[u8], name_len: usize) {
+    pub(super) fn without_cr<'a>(&self, line: &'a [u8]) -> &'a [u8] {
+        without_cr(line, self.flags)
+    }
+
+    #[inline(always)]
+    pub(super) fn without_padding<'a>(&self, value: &'a [u8]) -> &'a [u8] {
+        value_text(value, self.flags).as_wire()
+    }
+
+    /// Remembers the line of that number, which is at `position` and begins with `initial`.
+    #[inline(always)]
+    pub(super) fn note(&mut self, number: usize, position: usize, initial: u8) {
         if HAS_SHORT_CUTS && number <= LAST_NOTED {
-            (self.tags[number], self.starts[number]) = (tag(start, name_len), position as u16);
+            (self.initials[number], self.starts[number]) = (initial, position as u16);
         }
     }
 
     /// Sends every look-up down the slow path, for a head that is too long or not whole.
     #[cold]
     pub(super) fn forget_notes(&mut self) {
-        (self.tags, self.starts) = ([0; _], [self.command_len.into(); _]);
+        (self.initials, self.starts) = ([0; _], [self.command_len.into(); _]);
     }
 
     #[inline]
@@ -99,15 +102,21 @@ impl Layout {
     pub(super) fn header<'a>(&self, frame: &'a [u8], name: &str) -> Option<Text<'a>> {
         let name = name.as_bytes();
         let mut line = 0;
-        if HAS_SHORT_CUTS && is_spelled_as_is(name) {
-            let candidates = lanes::bits(lanes::equal(&self.tags, tag(name, name.len())));
-            let number = (candidates | 1 << LAST_NOTED).trailing_zeros() as usize;
-            line = self.starts[number].into();
-            if let Some(&next_line) = self.starts.get(number + 1)
-                && let Some(text) = frame.get(line..usize::from(next_line))
-                && let Some([b':', value @ .., _]) = text.strip_prefix(name)
-            {
-                return Some(value_text(without_cr(value, self.flags), self.flags));
+        if HAS_SHORT_CUTS
+            && let Some(&initial) = name.first()
+            && is_spelled_as_is(name)
+        {
+            let mut candidates = lanes::bits(lanes::equal(&self.initials, initial)) | 1 << LAST_NOTED;
+            loop {
+                let number = (candidates.trailing_zeros() as usize) % WIDTH;
+                line = self.starts[number].into();
+                let Some(&next_line) = self.starts.get(number + 1) else { break };
+                match frame.get(line..usize::from(next_line)).and_then(|text| text.strip_prefix(name)) {
+                    Some([b':', value @ .., _]) => return Some(value_text(self.without_cr(value), self.flags)),
+                    // A line without a colon may be this name.
+                    Some([b'\r' | b'\n', ..]) => break,
+                    _ => candidates &= candidates - 1,
+                }
             }
             if line == 0 {
                 return None;
@@ -124,7 +133,7 @@ fn is_spelled_as_is(name: &[u8]) -> bool {
 }
 
 #[inline(always)]
-pub(super) fn without_cr(line: &[u8], flags: u8) -> &[u8] {
+fn without_cr(line: &[u8], flags: u8) -> &[u8] {
     match line {
         [line @ .., b'\r'] if flags & CRLF != 0 => line,
         _ => line,
@@ -188,6 +197,6 @@ mod tests {
         for (name, value) in frame.headers() {
             assert_eq!(frame.layout.header(&joined, str::from_utf8(name.as_wire()).unwrap()), Some(value));
         }
-        assert!(!frame.layout.has(super::ESCAPED | super::NOT_ASCII));
+        assert!(!frame.layout.has(super::NOT_ASCII));
     }
 }

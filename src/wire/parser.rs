@@ -1,6 +1,5 @@
 use super::error::SOCKJS_OPENINGS;
-use super::layout::{ESCAPED, Layout};
-use super::number::leading_number;
+use super::layout::Layout;
 use super::scan::Scan;
 use super::{Command, DecodeError, Excerpt, Frame, HAS_SHORT_CUTS, Limits, Version, lanes};
 
@@ -93,7 +92,7 @@ impl Parser {
             leading_eols: 0,
             skips_stray_nuls: false,
             stage: Stage::Command,
-            scan: Scan::new(Command::Message, 0, version, false),
+            scan: Scan::new(Command::Message, 1, version),
         }
     }
 
@@ -132,23 +131,24 @@ impl Parser {
     }
 
     /// The length of the next frame from its command on, if it is complete.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(crate) fn measure(&mut self, input: &[u8]) -> Result<Option<usize>, DecodeError> {
         let mut frame = self.unparsed(input);
         if let Stage::Command = self.stage {
-            let (command, len) = loop {
-                if let Some(line) = Command::read_line(frame) {
-                    break line;
-                }
+            loop {
                 let rest = match frame {
+                    [b'A'..=u8::MAX, ..] => break,
                     [b'\n', rest @ ..] | [b'\r', b'\n', rest @ ..] => rest,
                     [0, rest @ ..] if self.skips_stray_nuls => rest,
-                    _ => return self.await_command(frame).map(|()| None),
+                    _ => break,
                 };
                 self.leading_eols += frame.len() - rest.len();
                 frame = rest;
+            }
+            let Some((command, len)) = Command::read_line(frame) else {
+                return self.await_command(frame).map(|()| None);
             };
-            self.scan = Scan::new(command, len, self.version, self.scan.layout.has(ESCAPED));
+            self.scan = Scan::new(command, len, self.version);
             self.stage = Stage::Head;
         }
         match self.stage {
@@ -184,7 +184,7 @@ impl Parser {
                 }
             }
         }
-        match content_length(layout, frame)? {
+        match self.scan.content_length(frame)? {
             Some(len) => self.measure_counted(frame, len),
             None => self.measure_open(frame, 0),
         }
@@ -287,10 +287,17 @@ impl Parser {
         self.scan.layout.head_len = 0;
     }
 
-    /// [`measure`](Self::measure) for callers that are too rare to get a copy of it.
-    #[inline(never)]
-    pub(super) fn measure_once(&mut self, input: &[u8]) -> Result<Option<usize>, DecodeError> {
-        self.measure(input)
+    /// The length that the head at the start of `input` declares, once it has been scanned.
+    pub(crate) fn content_length(&self, input: &[u8]) -> Result<Option<u64>, DecodeError> {
+        self.scan.content_length(input)
+    }
+
+    /// A parser that has scanned a head which is known to be valid and whole.
+    pub(crate) fn after_head(frame: &[u8], version: Version) -> Self {
+        let mut parser = Self::new(version, Limits { max_head: usize::MAX, max_body: usize::MAX });
+        // What it makes of the body does not matter.
+        _ = parser.measure(frame);
+        parser
     }
 
     pub(crate) fn skip_stray_nuls(&mut self) {
@@ -370,12 +377,11 @@ impl Parser {
     }
 
     /// After an error, the header lines that came before it.
-    pub(crate) fn failed_head<'a>(&self, input: &'a [u8]) -> Option<Frame<&'a [u8]>> {
+    pub(crate) fn failed_head<'a>(&self, input: &'a [u8], error: DecodeError) -> Option<Frame<&'a [u8]>> {
         if matches!(self.stage, Stage::Command | Stage::Pieces { .. }) {
             return None;
         }
-        let before = self.unparsed(input).get(..self.scan.position)?;
-        let head = &before[..=memchr::memrchr(b'\n', before)?];
+        let head = self.scan.sound_lines(self.unparsed(input), error)?;
         let mut layout = self.layout();
         layout.head_len = head.len() as u32;
         layout.forget_notes();
@@ -398,15 +404,4 @@ pub(super) fn find_nul(body: &[u8]) -> Option<usize> {
 fn unknown_command(start: &[u8]) -> DecodeError {
     let line = start.split(|&byte| byte == b'\n').next().unwrap_or_default();
     DecodeError::UnknownCommand { found: Excerpt::of(line) }
-}
-
-#[inline(always)]
-pub(super) fn content_length(layout: &Layout, frame: &[u8]) -> Result<Option<u64>, DecodeError> {
-    let Some(value) = layout.header(frame, "content-length") else {
-        return Ok(None);
-    };
-    match leading_number(value.as_wire()) {
-        Some((len, [])) => Ok(Some(len)),
-        _ => Err(DecodeError::InvalidContentLength { found: Excerpt::of(value.as_wire()) }),
-    }
 }

@@ -69,13 +69,14 @@ fn a_new_version_applies_to_a_frame_that_is_half_read() {
 }
 
 #[test]
-fn a_parser_does_not_look_at_a_byte_twice() {
+fn a_parser_does_not_start_over() {
     // What was passed over is swapped for bytes that would fail, or end the frame, if read again.
-    let mut parser = Parser::new(Version::V1_2, Limits::default());
-    assert!(parser.parse(b"SEND\nx:abc").unwrap().is_none());
-    assert!(parser.parse(b"SEND\nx:\\t\0\n\nbody").unwrap().is_none());
-    assert!(parser.parse(b"SEND\nx:\\t\0\n\n\0\0\0\0more").unwrap().is_none());
-    assert_eq!(parser.parse(b"SEND\nx:\\t\0\n\n\0\0\0\0\0\0\0\0!\0").unwrap().unwrap().0.body().len(), 9);
+    let (mut parser, rest) = (Parser::new(Version::V1_2, Limits::default()), "x".repeat(200));
+    let mut body_len = |input: String| parser.parse(input.as_bytes()).unwrap().map(|(frame, _)| frame.body().len());
+    assert_eq!(body_len(format!("SEND\nx:abc{rest}")), None);
+    assert_eq!(body_len(format!("SEND\nx:\\t\0{rest}\n\nbody")), None);
+    assert_eq!(body_len(format!("SEND\nx:\\t\0{rest}\n\n\0\0\0\0more")), None);
+    assert_eq!(body_len(format!("SEND\nx:\\t\0{rest}\n\n\0\0\0\0\0\0\0\0!\0")), Some(9));
 }
 
 #[test]

@@ -63,17 +63,19 @@ pub fn parse(input: &[u8], is_first: bool, version: Version, limits: Limits) -> 
         *Command::ALL.iter().find(|command| command.as_str().as_bytes() == name).ok_or(Fault::UnknownCommand)?;
     let rules = Rules { command, version, is_crlf: version == Version::V1_2 || name != line };
 
-    let Some((headers, head_len)) = rules.head(&frame[..frame.len().min(limits.max_head)], line.len() + 1)? else {
+    let Some(Head { headers, length, len: head_len }) =
+        rules.head(&frame[..frame.len().min(limits.max_head)], line.len() + 1)?
+    else {
         return if frame.len() >= limits.max_head { Err(Fault::HeadTooLarge) } else { Ok(None) };
     };
     let rest = &frame[head_len..];
     let has_body = matches!(command, Command::Send | Command::Message | Command::Error);
-    let body_len = match headers.iter().find(|(name, _)| name == b"content-length") {
+    let body_len = match length {
         _ if !has_body && matches!(rest, [] | [0, ..]) => 0,
-        Some((_, digits)) if digits.is_empty() || !digits.iter().all(u8::is_ascii_digit) => {
+        Some(digits) if digits.is_empty() || !digits.iter().all(u8::is_ascii_digit) => {
             return Err(Fault::ContentLength);
         }
-        Some((_, digits)) => str::from_utf8(digits).unwrap().parse().unwrap_or(usize::MAX),
+        Some(digits) => str::from_utf8(&digits).unwrap().parse().unwrap_or(usize::MAX),
         None => rest.iter().position(|&byte| byte == 0).unwrap_or(rest.len()),
     };
     if body_len > limits.max_body {
@@ -93,15 +95,21 @@ struct Rules {
     is_crlf: bool,
 }
 
-type Head = (Vec<(Vec<u8>, Vec<u8>)>, usize);
+struct Head {
+    headers: Vec<(Vec<u8>, Vec<u8>)>,
+    /// The value of the first `content-length` that has a colon.
+    length: Option<Vec<u8>>,
+    len: usize,
+}
 
 impl Rules {
     fn head(&self, head: &[u8], mut line_start: usize) -> Result<Option<Head>, Fault> {
         let is_lenient = matches!(self.command, Command::Message | Command::Error);
-        let (mut headers, mut position) = (Vec::new(), line_start);
+        let (mut headers, mut length, mut position) = (Vec::new(), None, line_start);
         while let Some(&byte) = head.get(position) {
             match (byte, head.get(position + 1)) {
                 (0, _) if !is_lenient => return Err(Fault::Malformed(position)),
+                (b':', _) if !is_lenient && position == line_start => return Err(Fault::Malformed(position)),
                 (b'\\', next) if self.is_escaped() && !is_lenient => match next {
                     Some(b'c' | b'n' | b'r' | b'\\') => position += 1,
                     Some(_) => return Err(Fault::UndefinedEscape(position)),
@@ -113,10 +121,14 @@ impl Rules {
                     if line.is_empty() {
                         return match str::from_utf8(&head[..position]) {
                             Err(error) if !is_lenient => Err(Fault::NotUtf8(error.valid_up_to())),
-                            _ => Ok(Some((headers, position + 1))),
+                            _ => Ok(Some(Head { headers, length, len: position + 1 })),
                         };
                     }
-                    headers.push(self.header(line, is_lenient).ok_or(Fault::Malformed(line_start))?);
+                    let (name, value) = self.header(line, is_lenient).ok_or(Fault::Malformed(line_start))?;
+                    if line.starts_with(b"content-length:") {
+                        length.get_or_insert(value.clone());
+                    }
+                    headers.push((name, value));
                     line_start = position + 1;
                 }
                 _ => {}
@@ -128,7 +140,6 @@ impl Rules {
 
     fn header(&self, line: &[u8], is_lenient: bool) -> Option<(Vec<u8>, Vec<u8>)> {
         let (name, mut value) = match line.iter().position(|&byte| byte == b':') {
-            Some(0) if !is_lenient => return None,
             Some(colon) => (&line[..colon], &line[colon + 1..]),
             None if is_lenient => (line, &[][..]),
             None => return None,
