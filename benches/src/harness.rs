@@ -82,7 +82,8 @@ impl Bench {
         }
     }
 
-    /// Each side's median round in nanoseconds per operation, and the cells for the earlier commit.
+    /// Each side's time in nanoseconds per operation, and the cells for the earlier commit. The time
+    /// is the first decile of the rounds, since other work on the machine only ever slows one down.
     /// `None` if this process does not print the row.
     fn time<const N: usize>(
         &mut self,
@@ -113,14 +114,14 @@ impl Bench {
                 earlier_rounds.push(earlier.round());
             }
         }
-        let median = |mut times: Vec<Duration>| {
+        let decile = |mut times: Vec<Duration>| {
             times.sort();
-            times[times.len() / 2].as_nanos() as f64 / operations as f64
+            times[times.len() / 10].as_nanos() as f64 / operations as f64
         };
-        let medians = std::array::from_fn(|side| median(rounds.iter().map(|round| round[side]).collect()));
-        let Mode::Leading(earlier) = &mut self.mode else { return Some((medians, String::new())) };
+        let times = std::array::from_fn(|side| decile(rounds.iter().map(|round| round[side]).collect()));
+        let Mode::Leading(earlier) = &mut self.mode else { return Some((times, String::new())) };
         earlier.end_row();
-        let earlier = median(earlier_rounds);
-        Some((medians, format!(" {earlier:.1} | {:.2} |", medians[0] / earlier)))
+        let earlier = decile(earlier_rounds);
+        Some((times, format!(" {earlier:.1} | {:.2} |", times[0] / earlier)))
     }
 }

@@ -54,7 +54,7 @@ pub fn feed<R: Role>(
     for bytes in input.chunks(read) {
         connection.receive_bytes(bytes);
         while let Some(event) = connection.poll_event() {
-            checksum += handle(connection, black_box(&event));
+            checksum += handle(connection, &event);
         }
         drain(connection);
     }

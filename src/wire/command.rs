@@ -80,6 +80,28 @@ impl Command {
         }
     }
 
+    /// The reverse of `command as u8`. Unlike a table, a `match` compiles to nothing.
+    #[inline(always)]
+    pub(super) const fn from_number(number: u8) -> Self {
+        match number {
+            0 => Self::Connect,
+            1 => Self::Stomp,
+            2 => Self::Connected,
+            3 => Self::Send,
+            4 => Self::Subscribe,
+            5 => Self::Unsubscribe,
+            6 => Self::Ack,
+            7 => Self::Nack,
+            8 => Self::Begin,
+            9 => Self::Commit,
+            10 => Self::Abort,
+            11 => Self::Disconnect,
+            12 => Self::Message,
+            13 => Self::Receipt,
+            _ => Self::Error,
+        }
+    }
+
     /// The command that `input` starts with, and the length of its line, EOL included.
     #[inline(always)]
     pub(super) fn read_line(input: &[u8]) -> Option<(Self, usize)> {

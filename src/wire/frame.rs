@@ -29,7 +29,7 @@ impl<B> Frame<B> {
     /// The frame's command.
     #[inline]
     pub fn command(&self) -> Command {
-        self.layout.command
+        self.layout.command()
     }
 }
 

@@ -4,19 +4,24 @@ use super::lanes::{self, WIDTH};
 use super::{Command, HAS_SHORT_CUTS, Text};
 
 /// All that a parse learns about a frame, apart from its bytes.
+///
+/// A frame is moved several times right after it is written, and a load that straddles two recent
+/// stores stalls. So the arrays come last, and no field has a spare value that `Option` could take
+/// for its tag: either would make the compiler cut each move up differently.
 #[derive(Clone, Copy, Debug)]
 #[repr(C, align(8))]
 pub(crate) struct Layout {
-    /// The first byte of each of the first lines, so that one comparison finds where a header can be.
-    initials: [u8; WIDTH],
-    /// Where those lines start, the blank one included. 0 is no line.
-    starts: [u16; WIDTH],
     pub(super) head_len: u32,
-    pub(super) command: Command,
+    /// The [`Command`] as a number.
+    command: u8,
     pub(super) command_len: u8,
     pub(super) flags: u8,
     /// The bytes after the body: the NUL, and an LF if that was taken along.
     pub(crate) trailer_len: u8,
+    /// The first byte of each of the first lines, so that one comparison finds where a header can be.
+    initials: [u8; WIDTH],
+    /// Where those lines start, the blank one included. 0 is no line.
+    starts: [u16; WIDTH],
 }
 
 /// The last line that is noted has no noted end. It and all later ones are found by reading on.
@@ -34,7 +39,20 @@ pub(super) const NOT_ASCII: u8 = 8;
 impl Layout {
     #[inline]
     pub(super) const fn new(command: Command, command_len: u8, flags: u8) -> Self {
-        Self { initials: [0; _], starts: [0; _], head_len: 0, command, command_len, flags, trailer_len: 1 }
+        Self {
+            initials: [0; _],
+            starts: [0; _],
+            head_len: 0,
+            command: command as u8,
+            command_len,
+            flags,
+            trailer_len: 1,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn command(&self) -> Command {
+        Command::from_number(self.command)
     }
 
     #[inline]

@@ -174,7 +174,7 @@ impl Parser {
     fn measure_body(&mut self, frame: &[u8]) -> Result<Option<usize>, DecodeError> {
         let layout = &self.scan.layout;
         // STOMP.js copies a message's headers into its ACK, `content-length` among them.
-        if !layout.command.has_body() {
+        if !layout.command().has_body() {
             match frame.get(layout.head_len()) {
                 Some(0) => return self.end_at(layout.head_len()),
                 Some(_) => {}
@@ -246,7 +246,7 @@ impl Parser {
     /// The limit for the body of the frame whose head has been read.
     #[cold]
     fn max_body(&self) -> usize {
-        let Layout { command, head_len, .. } = self.scan.layout;
+        let (command, head_len) = (self.scan.layout.command(), self.scan.layout.head_len);
         let in_frame = if self.max_frame == u32::MAX { usize::MAX } else { (self.max_frame - head_len) as usize };
         let whole = if command == Command::Message { self.max_whole_body } else { usize::MAX };
         self.limits.max_body.min(in_frame).min(whole)
@@ -254,7 +254,7 @@ impl Parser {
 
     #[cold]
     fn too_large(&mut self, declared: Option<u64>) -> Result<Option<usize>, DecodeError> {
-        if self.scan.layout.command != Command::Message || self.max_whole_body == usize::MAX {
+        if self.scan.layout.command() != Command::Message || self.max_whole_body == usize::MAX {
             return Err(DecodeError::BodyTooLarge { limit: self.max_body() });
         }
         self.stage = Stage::Pieces { declared, seen: 0 };
@@ -310,7 +310,7 @@ impl Parser {
 
     /// The command of the frame that has begun and not ended.
     pub(crate) fn command_in_progress(&self) -> Option<Command> {
-        (!matches!(self.stage, Stage::Command)).then_some(self.scan.layout.command)
+        (!matches!(self.stage, Stage::Command)).then_some(self.scan.layout.command())
     }
 
     /// Expects a command next. The caller drops the frame that was begun.

@@ -41,17 +41,17 @@ pub(super) struct Scan {
     is_escaped: bool,
 }
 
-/// What one block passes on to the next.
+/// What one block passes on to the next. It has no padding, whose copy would stall.
 #[derive(Clone, Copy, Debug, Default)]
 struct Cursor {
     position: u32,
     /// Lines that have begun.
     count: u32,
     length_at: u32,
-    /// The current line has had no colon.
-    is_in_name: bool,
-    /// The block starts with the second byte of `\\`, which starts no escape itself.
-    is_in_escape: bool,
+    /// 1 if the current line has had no colon.
+    is_in_name: u16,
+    /// 1 if the block starts with the second byte of `\\`, which starts no escape itself.
+    is_in_escape: u16,
 }
 
 impl Scan {
@@ -76,7 +76,7 @@ impl Scan {
     /// Reads on through `frame`, which is at most `u32::MAX` long, and says whether the head is complete.
     #[inline(always)]
     pub(super) fn resume(&mut self, frame: &[u8]) -> Result<bool, DecodeError> {
-        let is_strict = !self.layout.command.has_foreign_headers();
+        let is_strict = !self.layout.command().has_foreign_headers();
         // A constant gives the loop a copy without the checks.
         if HAS_SHORT_CUTS && !is_strict {
             self.read(frame, false)
@@ -135,7 +135,7 @@ impl Scan {
     fn read_suspects(&mut self, frame: &[u8], cursor: &mut Cursor, suspects: usize) -> Result<(), DecodeError> {
         if suspects != 0 {
             let suspects = suspects & !usize::from(cursor.is_in_escape);
-            cursor.is_in_escape = self.check_bytes(frame, cursor.position as usize, suspects)?;
+            cursor.is_in_escape = self.check_bytes(frame, cursor.position as usize, suspects)?.into();
         }
         Ok(())
     }
@@ -236,10 +236,10 @@ impl Scan {
 ///
 /// A carry out of the block is a name that goes on in the next one.
 #[inline(always)]
-fn unfinished_names(line_ends: usize, colons: usize, is_in_name: &mut bool) -> usize {
+fn unfinished_names(line_ends: usize, colons: usize, is_in_name: &mut u16) -> usize {
     let starts = line_ends << 1 | usize::from(*is_in_name);
     let (sum, carries_on) = (!(line_ends | colons)).overflowing_add(starts);
-    *is_in_name = carries_on | (line_ends >> (BLOCK - 1) != 0);
+    *is_in_name = (carries_on | (line_ends >> (BLOCK - 1) != 0)).into();
     sum & line_ends
 }
 
