@@ -343,27 +343,4 @@ fn cut(bytes: &[u8], max: usize, keeps_chars_whole: bool) -> usize {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::{Command, Outbox, Payload, Version};
-
-    fn room_after_each_frame(max_joined: usize, body: &[u8]) -> impl Iterator<Item = usize> {
-        let mut outbox = Outbox::new(max_joined, false);
-        (0..1000).map(move |_| {
-            outbox.write(Command::Send, Version::V1_2, Payload::of(body), &|_| {}).unwrap();
-            outbox.buffer.bytes.len() - outbox.filled
-        })
-    }
-
-    #[test]
-    fn room_is_zeroed_in_batches_that_grow_with_the_traffic() {
-        const FRAME: usize = "SEND\ncontent-length:0\n\n\0".len();
-        assert_eq!(room_after_each_frame(64 << 10, b"").next(), Some(64 - FRAME));
-        assert_eq!(room_after_each_frame(64 << 10, b"").max(), Some(8192 - FRAME));
-        assert_eq!(room_after_each_frame(256, b"").max(), Some(128 - FRAME));
-    }
-
-    #[test]
-    fn a_long_body_leaves_room_for_the_next_head_only() {
-        assert_eq!(room_after_each_frame(64 << 10, &[0; 600]).last(), Some(256));
-    }
-}
+mod tests;

@@ -54,6 +54,7 @@ mod bytewise {
 }
 
 /// Whether `test` picks a byte in any of the whole vectors of `bytes`.
+#[cfg(feature = "alloc")]
 #[inline(always)]
 pub(super) fn has_any(bytes: &[u8], test: impl Fn(&[u8; WIDTH]) -> Mask) -> bool {
     bits(bytes.as_chunks().0.iter().fold(Mask::default(), |any, bytes| any | test(bytes))) != 0

@@ -2,6 +2,7 @@
 #![cfg(feature = "alloc")]
 
 mod api;
+mod buffers;
 mod checks;
 mod conformance;
 mod ends;
