@@ -28,8 +28,8 @@ pub use {
     client::Client,
     codec::{Body, Decoder, encode, websocket},
     connection::{
-        AckMode, Cause, CloseReason, Config, Connection, Error, Limit, Options, Role, SubscriptionId, Timestamp,
-        TransactionId, Violation,
+        AckMode, Cause, CloseReason, Config, Connection, Direction, Error, Limit, Options, Role, State, Stats,
+        SubscriptionId, Timestamp, TransactionId, Violation,
     },
     server::Server,
 };

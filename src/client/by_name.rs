@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 use core::{str::FromStr, time::Duration};
 
-use super::Config;
+use super::{Broker, Config};
 use crate::connection::Error;
 use crate::wire::{Excerpt, Limits, Version};
 
@@ -29,6 +29,7 @@ impl Config {
 
 fn with_setting(config: Config, name: &str, values: &[&str]) -> Option<Config> {
     Some(match (name, values) {
+        ("broker", &[name]) => config.broker(Broker::from_name(name)?),
         ("credentials", &[login, passcode]) => config.credentials(login, passcode),
         ("host", []) => config.without_host(),
         ("host", &[host]) => config.host(host),
@@ -57,6 +58,8 @@ fn with_setting(config: Config, name: &str, values: &[&str]) -> Option<Config> {
         ("missed_beats", [count]) => config.missed_beats(parse(count)?),
         ("remembered", [count]) => config.remembered(parse(count)?),
         ("max_reconnects", [count]) => config.max_reconnects(parse(count)?),
+        ("attempts_per_round", [count]) => config.attempts_per_round(parse(count)?),
+        ("max_refusals", [count]) => config.max_refusals(parse(count)?),
         ("seed", [seed]) => config.seed(parse(seed)?),
         _ => return None,
     })

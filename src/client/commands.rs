@@ -1,93 +1,56 @@
-//! Sending, and the steps that every command shares.
+//! The steps that every command shares.
 
 use super::Client;
 use super::receipts::Purpose;
-use crate::codec::{Body, Payload};
-use crate::connection::{Connection, Error, Key, Link, Options};
-use crate::wire::{Command, EncodeError, Writer};
+use crate::codec::Payload;
+use crate::connection::{Connection, Error, Key, Options, kind};
+use crate::wire::{Command, Writer};
 
 impl Connection<Client> {
-    /// Queues a message. Only a receipt tells that it arrived: see [`send_with`](Self::send_with).
-    #[inline]
-    pub fn send(&mut self, destination: &str, body: impl Body) -> Result<(), Error> {
-        self.send_with(destination, body, &Options::new())
-    }
-
-    /// Queues a message with headers, a receipt or a transaction.
-    ///
-    /// It is refused with [`Error::OutputFull`] while the queued output is above the mark.
-    #[inline]
-    pub fn send_with(&mut self, destination: &str, body: impl Body, options: &Options<'_>) -> Result<(), Error> {
-        self.send_payload(destination, Payload::of(&body), options)
-    }
-
-    /// Whether the session is open and has room for a send.
-    #[inline]
-    pub fn can_send(&self) -> bool {
-        self.check_open().is_ok() && !self.link.is_output_full()
-    }
-
-    fn send_payload(&mut self, destination: &str, body: Payload<'_>, options: &Options<'_>) -> Result<(), Error> {
-        self.check_open()?;
-        let request = Request { body, ..self.request(Command::Send, options)? };
-        if self.link.is_output_full() {
-            return Err(Error::OutputFull);
-        }
-
-        request.write(&mut self.link, &|writer| writer.standard("destination", destination))?;
-        self.await_receipt(&request, Purpose::Plain);
-        Ok(())
-    }
-
-    /// Checks the options of a command.
+    /// Checks a command's options, and returns the open transaction that they name.
     #[inline(always)]
-    pub(super) fn request<'a, 'o>(&self, command: Command, options: &'a Options<'o>) -> Result<Request<'a, 'o>, Error> {
-        options.check(command)?;
-        let transaction = options.transaction.as_ref().map(|id| self.open_transaction(id)).transpose()?;
-        Ok(Request { transaction, ..self.plain_request(command, options) })
-    }
-
-    /// For options that are known to be in order, and to name no transaction.
-    #[inline]
-    pub(super) fn plain_request<'a, 'o>(&self, command: Command, options: &'a Options<'o>) -> Request<'a, 'o> {
-        let receipt = options.receipt.map(|_| self.role.receipts.next_serial());
-        Request { command, options, body: Payload::default(), transaction: None, receipt }
-    }
-}
-
-/// A command whose options have been checked.
-#[derive(Clone, Copy)]
-pub(super) struct Request<'a, 'o> {
-    command: Command,
-    pub(super) options: &'a Options<'o>,
-    body: Payload<'a>,
-    pub(super) transaction: Option<Key>,
-    /// The serial of the receipt to ask for.
-    pub(super) receipt: Option<u64>,
-}
-
-impl Request<'_, '_> {
-    /// Queues the frame. The connection's headers come first, since the first of a name wins.
-    #[inline(always)]
-    pub(super) fn write(
+    pub(super) fn check_options(
         &self,
-        link: &mut Link,
-        own_headers: &(impl Fn(&mut Writer<'_>) + ?Sized),
-    ) -> Result<(), EncodeError> {
-        link.write(
-            self.command,
-            self.body,
-            #[inline(always)]
-            |writer| {
-                own_headers(writer);
-                if let Some(transaction) = self.transaction {
-                    writer.put_number("transaction:t", transaction.serial, "\n");
-                }
-                if let Some(serial) = self.receipt {
-                    writer.put_number("receipt:r", serial, "\n");
-                }
-                self.options.write(writer);
-            },
-        )
+        command: Command,
+        options: &Options<'_>,
+    ) -> Result<Option<Key<kind::Transaction>>, Error> {
+        options.check(command)?;
+        options.transaction.as_ref().map(|id| self.open_transaction(id)).transpose()
+    }
+
+    /// Queues a frame with no body whose headers have been checked, and notes its receipt if it is
+    /// to have one. The connection's headers come first, since the first of a name wins.
+    pub(super) fn queue_command(
+        &mut self,
+        command: Command,
+        receipt: Option<(Option<u64>, Purpose)>,
+        own_headers: &dyn Fn(&mut Writer<'_>),
+        other_headers: &dyn Fn(&mut Writer<'_>),
+    ) {
+        let serial = receipt.is_some().then(|| self.role.receipts.next_serial());
+        self.link.write_own(command, Payload::default(), &|writer| {
+            own_headers(writer);
+            write_ids(writer, None, serial);
+            other_headers(writer);
+        });
+        if let Some((tag, purpose)) = receipt {
+            self.await_receipt(tag, purpose);
+        }
+    }
+}
+
+/// The receipt for a command whose outcome only its caller cares about.
+pub(super) fn plain_receipt(tag: Option<u64>) -> Option<(Option<u64>, Purpose)> {
+    tag.map(|tag| (Some(tag), Purpose::Plain))
+}
+
+/// Names a transaction and a receipt by their serials.
+#[inline(always)]
+pub(super) fn write_ids(writer: &mut Writer<'_>, transaction: Option<u64>, receipt: Option<u64>) {
+    if let Some(serial) = transaction {
+        writer.put_number("transaction:t", serial, "\n");
+    }
+    if let Some(serial) = receipt {
+        writer.put_number("receipt:r", serial, "\n");
     }
 }

@@ -1,18 +1,19 @@
-use alloc::{borrow::Cow, string::String, vec::Vec};
+use alloc::{borrow::Cow, string::String};
 use core::{fmt, time::Duration};
 
-use super::Client;
-use crate::connection::{Millis, SharedSettings};
+use super::{Broker, Client};
+use crate::connection::{Headers, Millis, SharedSettings};
 use crate::wire::Limits;
 
 /// The settings of a client.
 pub type Config = crate::Config<Client>;
 
 #[derive(Clone)]
-pub struct Settings {
+pub(crate) struct Settings {
+    pub(super) broker: Option<Broker>,
     pub(super) host: Option<Cow<'static, str>>,
     pub(super) credentials: Option<(String, String)>,
-    pub(super) headers: Vec<(String, String)>,
+    pub(super) headers: Headers,
     pub(super) doubles_backslashes: bool,
     pub(super) receipt_timeout: Millis,
     pub(super) error_window: Millis,
@@ -22,6 +23,8 @@ pub struct Settings {
     pub(super) max_delay: Millis,
     pub(super) stable_after: Millis,
     pub(super) max_reconnects: u32,
+    pub(super) attempts_per_round: u32,
+    pub(super) max_refusals: u32,
     pub(super) seed: u64,
 }
 
@@ -29,10 +32,11 @@ impl Config {
     /// The defaults, which work with RabbitMQ, ActiveMQ, Artemis, Spring and Vert.x.
     pub fn new() -> Self {
         let role = Settings {
+            broker: None,
             // RabbitMQ reads it as a virtual host, and refuses the name of a machine.
             host: Some(Cow::Borrowed("/")),
             credentials: None,
-            headers: Vec::new(),
+            headers: Headers::default(),
             doubles_backslashes: false,
             receipt_timeout: Millis(30_000),
             error_window: Millis(5000),
@@ -42,7 +46,9 @@ impl Config {
             max_delay: Millis(30_000),
             stable_after: Millis(30_000),
             max_reconnects: u32::MAX,
-            seed: 0,
+            attempts_per_round: 1,
+            max_refusals: 8,
+            seed: default_seed(),
         };
         Self { shared: SharedSettings::new(Limits::default()), role }
     }
@@ -55,6 +61,12 @@ impl Config {
         (config.shared.read_mark, config.shared.output_mark, config.shared.max_joined) = (256, 512, 256);
         (config.role.max_whole_body, config.role.remembered) = (512, 4);
         config
+    }
+
+    /// Treats the server as this broker, whatever its CONNECTED says. By default it is recognised.
+    pub fn broker(mut self, broker: Broker) -> Self {
+        self.role.broker = Some(broker);
+        self
     }
 
     /// The login and passcode. None are sent by default.
@@ -77,7 +89,7 @@ impl Config {
 
     /// Adds a header to CONNECT, such as `client-id`.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.role.headers.push((name.into(), value.into()));
+        self.role.headers.0.push((name.into(), value.into()));
         self
     }
 
@@ -94,7 +106,10 @@ impl Config {
         self
     }
 
-    /// How long after an ERROR an EOF is put down to it. 5 s by default.
+    /// How long to wait for what follows an ERROR. 5 s by default.
+    ///
+    /// An EOF within this time is put down to the ERROR. If it named no frame, the receipts that
+    /// were open and do not come within this time end as unknown.
     pub fn error_window(mut self, window: Duration) -> Self {
         self.role.error_window = window.into();
         self
@@ -137,11 +152,34 @@ impl Config {
         self
     }
 
-    /// Mixed into the jitter. Give devices that boot together different seeds.
+    /// How many addresses the driver tries in turn. `reconnect` then asks for a delay only after
+    /// each whole round. 1 by default.
+    pub fn attempts_per_round(mut self, count: u32) -> Self {
+        self.role.attempts_per_round = count.max(1);
+        self
+    }
+
+    /// How many refusals in a row end a subscription that the broker once accepted. 8 by default,
+    /// which outlasts a broker's hold on an exclusive queue for a connection that has died.
+    pub fn max_refusals(mut self, count: u32) -> Self {
+        self.role.max_refusals = count;
+        self
+    }
+
+    /// Mixed into the jitter. With the feature `std` the default is random. Without it, give
+    /// devices that boot together different seeds.
     pub fn seed(mut self, seed: u64) -> Self {
         self.role.seed = seed;
         self
     }
+}
+
+/// Replicas with one seed would all come back at the same moments.
+fn default_seed() -> u64 {
+    #[cfg(feature = "std")]
+    return core::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ());
+    #[cfg(not(feature = "std"))]
+    0
 }
 
 impl Default for Config {

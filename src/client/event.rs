@@ -2,14 +2,13 @@ use core::{fmt, ops::Deref, time::Duration};
 
 use bytes::Bytes;
 
-use super::Message;
+use super::{Broker, Message, Unreadable};
 use crate::connection::{CloseReason, HeartBeat, SubscriptionId};
 use crate::wire::{EncodeError, Frame, Version};
 
 /// What a client connection has to tell.
 #[derive(Clone, Debug)]
-// A whole word for the tag keeps a message aligned as it is moved.
-#[repr(usize)]
+#[non_exhaustive]
 pub enum Event {
     /// The session is agreed, and the subscriptions have been queued.
     Connected(Connected),
@@ -25,6 +24,9 @@ pub enum Event {
         /// Whether the message is now complete.
         is_last: bool,
     },
+    /// A message that cannot be delivered. Discard it, or the broker will send it again.
+    /// After `MessageHead` it is about that message, whose chunks then do not count.
+    Unreadable(Unreadable),
     /// What became of a command that asked for a receipt. Exactly one comes for each.
     Receipt {
         /// The caller's tag from [`Options::receipt`](crate::Options::receipt).
@@ -34,7 +36,7 @@ pub enum Event {
     },
     /// The server sent ERROR. Brokers usually stay open; [`Frame::summary`] reads it.
     Error(Frame),
-    /// A subscription has ended without `unsubscribe`, and will not be replayed.
+    /// A subscription was refused or has ended without `unsubscribe`, and will not be replayed.
     SubscriptionEnded {
         /// The one that has ended.
         subscription: SubscriptionId,
@@ -51,12 +53,18 @@ pub struct Connected {
     pub(super) frame: Frame,
     pub(super) version: Version,
     pub(super) heart_beat: HeartBeat,
+    pub(super) broker: Broker,
 }
 
 impl Connected {
     /// The agreed version.
     pub fn version(&self) -> Version {
         self.version
+    }
+
+    /// The kind of broker, as it was recognised or set.
+    pub fn broker(&self) -> Broker {
+        self.broker
     }
 
     /// The agreed intervals for sending and for receiving heart-beats. Zero is none.
@@ -75,10 +83,11 @@ impl Deref for Connected {
 
 /// What became of a command.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Outcome {
-    /// The server has processed it; in a transaction, the COMMIT too.
+    /// The server has processed it. In a transaction, it has processed every send and ack of that.
     Confirmed,
-    /// The server refused it with this ERROR.
+    /// The server refused it with this ERROR, so it had no effect.
     Rejected(Frame),
     /// It may or may not have taken effect. Sending it again risks a duplicate, not a loss.
     Unknown(UnknownReason),
@@ -131,13 +140,13 @@ pub enum UnknownReason {
     /// Its transaction was aborted, or was still open at `disconnect`.
     #[error("its transaction was aborted")]
     Aborted,
-    /// It was an ack in a transaction, and its subscription ended before the COMMIT.
+    /// The broker ended the subscription of one of its transaction's acks during the commit.
     #[error("its subscription ended before the commit")]
     SubscriptionEnded,
     /// The frame never left whole through `poll_transmit`, or none had to be written.
     #[error("it was never sent")]
     NeverSent,
-    /// This ERROR came straight before its receipt, or refused its transaction's COMMIT.
+    /// This ERROR named no frame but may have been about it, or was about its transaction.
     #[error("the server reported an error: {}", .0.summary())]
     Error(Frame),
 }
@@ -146,7 +155,7 @@ pub enum UnknownReason {
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum EndReason {
-    /// This ERROR named it.
+    /// This ERROR named it, or refused its SUBSCRIBE.
     #[error("the server ended it: {}", .0.summary())]
     Error(Frame),
     /// The agreed version cannot carry its SUBSCRIBE.

@@ -1,11 +1,12 @@
+//! CONNECT, the settings that it carries, and CONNECTED.
+
 use alloc::{boxed::Box, string::String};
 
-use super::broker::Broker;
 use super::config::Settings;
-use super::session::State;
-use super::{Client, Config, Connected, Event};
+use super::profile::Profile;
+use super::{Broker, Client, Config, Connected, Event};
 use crate::codec::Payload;
-use crate::connection::{Cause, Connection, Error, Link, SharedSettings, Violation, is_reserved};
+use crate::connection::{Cause, Connection, Error, Link, SharedSettings, State, Violation, is_reserved};
 use crate::wire::{Command, Excerpt, Frame, Quirks, Version, Writer};
 
 impl Connection<Client> {
@@ -14,55 +15,83 @@ impl Connection<Client> {
     /// Fails if CONNECT cannot carry the settings, such as a passcode with a line break.
     pub fn client(config: Config) -> Result<Self, Error> {
         let Config { shared, role: settings } = config;
-        for (name, _) in &settings.headers {
-            if is_reserved(Command::Connect, name.as_bytes()) {
-                return Err(Error::ReservedHeader { name: Excerpt::of(name.as_bytes()), command: Command::Connect });
-            }
-        }
-        let version = shared.versions.iter().last().ok_or(Error::NoVersions)?;
-        Writer::check(Command::Connect, version, &|writer| write_connect(writer, &shared, &settings))?;
-        let mut link = Link::new(&shared);
+        shared.versions.iter().next().ok_or(Error::NoVersions)?;
+        check_connect(&shared, &settings)?;
+        let mut link = Link::new(&shared, State::Dialling);
         link.decoder.parser().restrict(u32::MAX, settings.max_whole_body);
-        let role = Client {
-            version,
-            shared,
-            settings,
-            state: State::Dialling,
-            broker: Broker::Other,
-            subscriptions: Default::default(),
-            acks: Default::default(),
-            receipts: Default::default(),
-            transactions: Default::default(),
-            backoff: Default::default(),
-            last_error: None,
-            follows_error: false,
-        };
-        let mut connection = Self::new(link, role);
+        link.decoder.salvage_messages();
+        let mut connection = Self::new(link, Client::new(shared, settings));
         connection.queue_connect();
         Ok(connection)
     }
 
+    /// The kind of broker that this session is with. `None` in the handshake and after `Closed`.
+    pub fn broker(&self) -> Option<Broker> {
+        self.role.backoff.has_session().then_some(self.role.profile.broker)
+    }
+
     /// Changes the login and passcode for every CONNECT that has not left yet.
     pub fn set_credentials(&mut self, login: impl Into<String>, passcode: impl Into<String>) -> Result<(), Error> {
-        let (login, passcode) = (login.into(), passcode.into());
-        Writer::check(Command::Connect, Version::V1_0, &|writer| write_credentials(writer, &login, &passcode))?;
-        self.role.settings.credentials = Some((login, passcode));
-        if self.role.state == State::Dialling && self.link.is_live() {
-            self.link.outbox.clear();
-            self.queue_connect();
-        }
+        self.change_connect(|settings| settings.credentials = Some((login.into(), passcode.into())))
+    }
+
+    /// Changes the virtual host, or leaves the header out, in every CONNECT that has not left yet.
+    pub fn set_host(&mut self, host: Option<&str>) -> Result<(), Error> {
+        self.change_connect(|settings| settings.host = host.map(|host| String::from(host).into()))
+    }
+
+    /// Replaces, adds or removes a header in every CONNECT that has not left yet.
+    pub fn set_header(&mut self, name: &str, value: Option<&str>) -> Result<(), Error> {
+        check_name(name)?;
+        self.change_connect(|settings| {
+            settings.headers.0.retain(|(set, _)| set != name);
+            settings.headers.0.extend(value.map(|value| (name.into(), value.into())));
+        })
+    }
+
+    /// Takes the credentials, the host and the headers of `config` for every CONNECT that has not
+    /// left yet, so that what was set for one server does not go to the next.
+    pub fn reset_login(&mut self, config: &Config) -> Result<(), Error> {
+        let Settings { credentials, host, headers, .. } = config.role.clone();
+        self.change_connect(|settings| {
+            (settings.credentials, settings.host, settings.headers) = (credentials, host, headers)
+        })
+    }
+
+    /// Changes [`Config::one_frame_per_buffer`](crate::Config::one_frame_per_buffer) for every
+    /// attempt whose CONNECT has not left yet, for a driver that has several kinds of transport.
+    pub fn set_one_frame_per_buffer(&mut self, on: bool) {
+        self.role.shared.one_frame_per_buffer = on;
+        self.requeue_connect();
+    }
+
+    fn change_connect(&mut self, change: impl FnOnce(&mut Settings)) -> Result<(), Error> {
+        let mut settings = self.role.settings.clone();
+        change(&mut settings);
+        check_connect(&self.role.shared, &settings)?;
+        self.role.settings = settings;
+        self.requeue_connect();
         Ok(())
     }
 
+    fn requeue_connect(&mut self) {
+        if self.link.state == State::Dialling {
+            self.link.outbox.clear();
+            self.queue_connect();
+        }
+    }
+
     pub(super) fn queue_connect(&mut self) {
-        let Client { shared, settings, .. } = &self.role;
-        self.link.outbox.quirks = Quirks { unescapes: settings.doubles_backslashes, ..Quirks::default() };
+        let (Client { shared, settings, .. }, outbox) = (&self.role, &mut self.link.outbox);
+        outbox.quirks = Quirks { unescapes: settings.doubles_backslashes, ..Quirks::default() };
+        outbox.set_one_frame_per_buffer(shared.one_frame_per_buffer);
+        outbox.split_frames_above(None);
         self.link.write_own(Command::Connect, Payload::default(), &|writer| write_connect(writer, shared, settings));
     }
 
     pub(super) fn on_handshake_frame(&mut self, frame: Frame) -> Result<(), Cause> {
         match frame.command() {
-            Command::Connected if self.link.is_live() => Ok(self.on_connected(frame)?),
+            Command::Connected => Ok(self.on_connected(frame)?),
             Command::Error => Err(Cause::Refused(Box::new(frame))),
             command => Err(Violation::BeforeHandshake(command).into()),
         }
@@ -80,24 +109,25 @@ impl Connection<Client> {
             frame.read_as_1_0();
         }
         let heart_beat = role.shared.heart_beat.agree(frame.header("heart-beat"))?;
-        role.broker = Broker::named(frame.header("server").unwrap_or_default());
+        let profile = role.settings.broker.map_or_else(|| Profile::recognise(&frame), Broker::profile);
         role.backoff.note_session(self.link.timers.now(), frame.header("session").unwrap_or_default().as_wire());
-        (role.version, role.state) = (version, State::Open);
-        self.link.set_dialect(role.broker.dialect(version));
-        self.link.outbox.quirks = role.broker.quirks(version);
+        (role.version, role.profile) = (version, profile);
+        self.link.set_dialect(profile.dialect(version));
+        self.link.outbox.quirks = profile.quirks(version);
+        self.link.outbox.split_frames_above(profile.websocket_message);
         self.link.start_session(heart_beat);
-        self.emit(Event::Connected(Connected { frame, version, heart_beat }));
+        self.events.push_back(Event::Connected(Connected { frame, version, heart_beat, broker: profile.broker }));
         self.replay_subscriptions();
         Ok(())
     }
 }
 
 impl Client {
-    /// Whether CONNECT holds a backslash as it is, which RabbitMQ answers by closing.
+    /// Whether CONNECT holds a backslash as it is, which a broker that unescapes it may close on.
     pub(super) fn has_single_backslash(&self) -> bool {
         let settings = &self.settings;
         let has_one = |text: &str| text.bytes().any(|byte| byte == b'\\');
-        let mut pairs = settings.credentials.iter().chain(&settings.headers);
+        let mut pairs = settings.credentials.iter().chain(&settings.headers.0);
         !settings.doubles_backslashes
             && (settings.host.as_deref().is_some_and(has_one)
                 || pairs.any(|(name, value)| has_one(name) || has_one(value)))
@@ -110,15 +140,21 @@ fn write_connect(writer: &mut Writer<'_>, shared: &SharedSettings, settings: &Se
         writer.standard("host", host);
     }
     if let Some((login, passcode)) = &settings.credentials {
-        write_credentials(writer, login, passcode);
+        writer.standard("login", login);
+        writer.standard("passcode", passcode);
     }
     shared.heart_beat.write(writer);
-    for (name, value) in &settings.headers {
-        writer.header(name, value);
-    }
+    settings.headers.write(writer);
 }
 
-fn write_credentials(writer: &mut Writer<'_>, login: &str, passcode: &str) {
-    writer.standard("login", login);
-    writer.standard("passcode", passcode);
+fn check_connect(shared: &SharedSettings, settings: &Settings) -> Result<(), Error> {
+    settings.headers.0.iter().try_for_each(|(name, _)| check_name(name))?;
+    Ok(Writer::check(Command::Connect, Version::V1_0, &|writer| write_connect(writer, shared, settings))?)
+}
+
+fn check_name(name: &str) -> Result<(), Error> {
+    if is_reserved(Command::Connect, name.as_bytes()) {
+        return Err(Error::ReservedHeader { name: Excerpt::of(name.as_bytes()), command: Command::Connect });
+    }
+    Ok(())
 }

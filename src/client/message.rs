@@ -1,7 +1,8 @@
 use core::ops::Deref;
 
-use crate::connection::{Key, Owner, SubscriptionId};
-use crate::wire::{Frame, Text};
+use crate::codec::Body;
+use crate::connection::{Error, Key, Options, Owner, SubscriptionId, kind};
+use crate::wire::{Command, Frame, Text};
 
 /// A received message. It dereferences to its [`Frame`], for the body and the headers.
 ///
@@ -14,6 +15,21 @@ pub struct Message {
 }
 
 impl Message {
+    /// A message that no broker sent, for a handler's unit test. It can have any headers, and
+    /// settling it on any connection does nothing.
+    ///
+    /// ```
+    /// # use stomp_proto::{Options, client::Message};
+    /// let message = Message::new("/queue/jobs", "hello", &Options::new().header("message-id", "7"))?;
+    /// assert!(message.id() == "7" && message.body() == b"hello");
+    /// # Ok::<(), stomp_proto::Error>(())
+    /// ```
+    pub fn new(destination: &str, body: impl Body, options: &Options<'_>) -> Result<Self, Error> {
+        let requirement = AckRequirement::Nothing;
+        let token = AckToken { owner: Owner::NOBODY, subscription: Key::NONE, entry: Key::NONE, requirement };
+        Ok(Self { frame: options.make_frame(Command::Message, destination, body.as_body())?, token })
+    }
+
     /// The `destination` header, or empty text.
     #[inline]
     pub fn destination(&self) -> Text<'_> {
@@ -26,15 +42,15 @@ impl Message {
         self.header("message-id").unwrap_or_default()
     }
 
-    /// The subscription that it came for. `None` if that was not made here, as with a reply on one
-    /// of RabbitMQ's temporary queues.
+    /// The subscription that it came for. `None` if that was not made here, as with a reply on a
+    /// broker that [needs no subscription](super::Broker::subscribes_to_replies) for one.
     #[inline]
     pub fn subscription(&self) -> Option<SubscriptionId> {
         let AckToken { owner, subscription: key, .. } = self.token;
         (key != Key::NONE).then_some(SubscriptionId { owner, key })
     }
 
-    /// All that `ack` and `nack` need of this message.
+    /// All that `ack`, `nack` and `discard` need of this message.
     #[inline]
     pub fn token(&self) -> AckToken {
         self.token
@@ -55,13 +71,13 @@ impl Deref for Message {
     }
 }
 
-/// Stands for a [`Message`] in `ack` and `nack`. It is small, `Copy`, and holds no buffer.
+/// Stands for a [`Message`] in `ack`, `nack` and `discard`. It is small, `Copy`, and holds no buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct AckToken {
     pub(super) owner: Owner,
-    pub(super) subscription: Key,
-    pub(super) entry: Key,
-    pub(super) duty: Duty,
+    pub(super) subscription: Key<kind::Subscription>,
+    pub(super) entry: Key<kind::Delivery>,
+    pub(super) requirement: AckRequirement,
 }
 
 impl AckToken {
@@ -71,7 +87,7 @@ impl AckToken {
     /// A plain form for bindings, valid in this process only. Equal tokens give equal bytes.
     #[inline]
     pub fn to_bytes(self) -> [u8; Self::LEN] {
-        let mut bytes = [self.duty as u8; _];
+        let mut bytes = [self.requirement as u8; _];
         let mut room = &mut bytes[1..];
         self.owner.write(&mut room);
         self.subscription.write(&mut room);
@@ -82,24 +98,25 @@ impl AckToken {
     /// The token that gave these bytes. Other bytes give `None`, or a token that settles nothing.
     #[inline]
     pub fn from_bytes(bytes: [u8; Self::LEN]) -> Option<Self> {
-        let duty = *[Duty::Nothing, Duty::Auto, Duty::Settle].get(usize::from(bytes[0]))?;
+        let requirement =
+            *[AckRequirement::Nothing, AckRequirement::Auto, AckRequirement::Required].get(usize::from(bytes[0]))?;
         let mut bytes = &bytes[1..];
         Some(Self {
             owner: Owner::read(&mut bytes)?,
             subscription: Key::read(&mut bytes),
             entry: Key::read(&mut bytes),
-            duty,
+            requirement,
         })
     }
 }
 
 /// What the broker expects for a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Duty {
+pub(super) enum AckRequirement {
     /// It has no subscription here, or no id that an ack could name.
     Nothing,
     Auto,
-    Settle,
+    Required,
 }
 
 impl From<Message> for Frame {

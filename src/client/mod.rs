@@ -1,25 +1,35 @@
 #![doc = include_str!("../../docs/client.md")]
 
 mod acks;
-mod broker;
 mod by_name;
 mod commands;
+mod commit;
 mod config;
+mod errors;
 mod event;
 mod handshake;
-mod incoming;
 mod message;
+mod messages;
+mod profile;
 mod receipts;
 mod reconnect;
+mod refusals;
+mod send;
 mod session;
+mod streams;
 mod subscriptions;
 mod transactions;
+mod unreadable;
+mod unsubscribe;
 
 pub use acks::Settled;
 pub use config::Config;
 pub use event::{Connected, EndReason, Event, Outcome, UnknownReason};
 pub use message::{AckToken, Message};
+pub use profile::Broker;
+pub use refusals::SubscriptionState;
 pub use session::Client;
+pub use unreadable::Unreadable;
 
 /// A number that stands for some bytes. Up to seven are their own fingerprint; from the eighth on
 /// they are mixed in. The client keys only on ids of its own making, so nobody can aim for collisions.

@@ -1,45 +1,65 @@
-//! Receipts that were asked for, each of which ends in exactly one event.
+//! Receipts that were asked for. Each of the caller's ends in exactly one event.
 
-use alloc::vec::Vec;
-
-use super::commands::Request;
 use super::{Client, Event, Outcome, UnknownReason, hash};
-use crate::connection::{Chain, Connection, Index, Key, Table, Timer, Timestamp};
+use crate::connection::{Connection, Index, Key, List, Slot, Table, Timer, Timestamp, kind};
+use crate::wire::{self, Frame};
+
+type ReceiptSlot = Slot<kind::Receipt>;
 
 #[derive(Default)]
 pub(super) struct Receipts {
-    table: Table<Receipt>,
-    by_serial: Index,
-    /// In the order of their frames, which is also the order of their deadlines.
-    awaited: Chain,
+    table: Table<kind::Receipt, Receipt>,
+    by_serial: Index<kind::Receipt>,
+    /// In the order in which their waits start, which is also the order of their deadlines.
+    awaited: List<kind::Receipt>,
     /// The first of `awaited` whose wait has not started.
-    first_unstarted: Option<u32>,
-    /// Those that wait for their transaction. RabbitMQ answers them only after COMMIT.
-    held: Chain,
+    first_unstarted: Option<ReceiptSlot>,
+    /// Those of sends that the broker may answer only after their transaction's COMMIT.
+    held: List<kind::Receipt>,
     last_serial: u64,
 }
 
 #[derive(Default)]
 struct Receipt {
-    /// `None` for a COMMIT whose receipt only the connection wants.
+    /// `None` if only the connection wants it.
     tag: Option<u64>,
     purpose: Purpose,
     /// The position in the output at which its frame ends.
     end: u64,
     deadline: Option<Timestamp>,
     is_held: bool,
-    has_arrived: bool,
+    /// It has come, but counts only once the frames before it are answered.
+    is_early: bool,
 }
 
-#[derive(Default)]
+/// What a receipt's frame was, with the transaction that it is part of.
+#[derive(Clone, Copy, Default)]
 pub(super) enum Purpose {
     #[default]
     Plain,
-    Subscribe(Key),
-    /// An ack or a nack for this subscription.
-    Settle(Key),
-    /// With the receipts that the transaction holds.
-    Commit(Vec<Key>),
+    Send(Option<Key<kind::Transaction>>),
+    Settle(Option<Key<kind::Transaction>>),
+    Commit(Key<kind::Transaction>),
+    Subscribe(Key<kind::Subscription>),
+}
+
+impl Purpose {
+    #[inline]
+    fn transaction(self) -> Option<Key<kind::Transaction>> {
+        match self {
+            Self::Send(transaction) | Self::Settle(transaction) => transaction,
+            Self::Commit(transaction) => Some(transaction),
+            Self::Plain | Self::Subscribe(_) => None,
+        }
+    }
+}
+
+/// What a `receipt-id` of our own making names.
+pub(super) enum Answered {
+    Receipt(ReceiptSlot, Purpose),
+    /// A SUBSCRIBE for which the caller asked for no receipt.
+    Subscription(Key<kind::Subscription>),
+    Disconnect,
 }
 
 impl Receipts {
@@ -53,20 +73,22 @@ impl Receipts {
     }
 
     /// Uses up the next serial.
-    pub(super) fn skip_serial(&mut self) -> u64 {
+    pub(super) fn take_serial(&mut self) -> u64 {
         self.last_serial += 1;
         self.last_serial
     }
 
-    pub(super) fn find(&self, serial: u64) -> Option<u32> {
-        self.by_serial.find(hash(serial), |slot| self.table.key(slot).serial == serial)
+    pub(super) fn has_tag(&self, key: Key<kind::Receipt>) -> bool {
+        self.table.get(key).is_some_and(|receipt| receipt.tag.is_some())
     }
 
-    pub(super) fn subscription_of(&self, slot: u32) -> Key {
-        match self.table[slot].purpose {
-            Purpose::Subscribe(key) => key,
-            _ => Key::NONE,
-        }
+    pub(super) fn contains(&self, key: Key<kind::Receipt>) -> bool {
+        self.table.contains(key)
+    }
+
+    /// The end of the frame that waits for its answer, if there is just one.
+    pub(super) fn only_end(&self) -> Option<u64> {
+        self.awaited.first().filter(|_| self.table.len() == 1).map(|slot| self.table[slot].end)
     }
 
     pub(super) fn trim(&mut self) {
@@ -74,13 +96,13 @@ impl Receipts {
         self.by_serial.trim();
     }
 
-    fn remove(&mut self, slot: u32) -> Receipt {
+    fn remove(&mut self, slot: ReceiptSlot) -> Receipt {
         if self.first_unstarted == Some(slot) {
             self.first_unstarted = self.table.next(slot);
         }
         self.by_serial.remove(hash(self.table.key(slot).serial), slot);
-        let chain = if self.table[slot].is_held { &mut self.held } else { &mut self.awaited };
-        self.table.remove(chain, slot)
+        let list = if self.table[slot].is_held { &mut self.held } else { &mut self.awaited };
+        self.table.remove(list, slot)
     }
 
     fn first_deadline(&self) -> Option<Timestamp> {
@@ -89,25 +111,39 @@ impl Receipts {
 }
 
 impl Connection<Client> {
-    /// Notes the receipt, if any, of the frame that was just queued.
-    #[inline(always)]
-    pub(super) fn await_receipt(&mut self, request: &Request<'_, '_>, purpose: Purpose) {
-        if request.receipt.is_some() {
-            self.add_receipt(request.options.receipt, request.transaction, purpose);
+    /// Notes the receipt of the frame that was just queued, which has the next serial.
+    pub(super) fn await_receipt(&mut self, tag: Option<u64>, purpose: Purpose) -> Key<kind::Receipt> {
+        let role = &mut self.role;
+        let is_held = matches!(purpose, Purpose::Send(Some(_))) && !role.profile.commit_waits_for_sends;
+        let (receipts, end) = (&mut role.receipts, self.link.outbox.written());
+        let serial = receipts.take_serial();
+        let list = if is_held { &mut receipts.held } else { &mut receipts.awaited };
+        let key = receipts.table.insert(
+            list,
+            serial,
+            Receipt { tag, purpose, end, deadline: None, is_held, is_early: false },
+        );
+        receipts.by_serial.insert(hash(serial), key.slot);
+        if !is_held {
+            receipts.first_unstarted.get_or_insert(key.slot);
         }
+        if let Some(transaction) = purpose.transaction() {
+            let transaction = &mut role.transactions.table[transaction.slot];
+            transaction.receipts.push(key);
+            transaction.unanswered += 1;
+        }
+        key
     }
 
-    fn add_receipt(&mut self, tag: Option<u64>, transaction: Option<Key>, purpose: Purpose) {
-        let (receipts, is_held) = (&mut self.role.receipts, transaction.is_some());
-        let serial = receipts.skip_serial();
-        let receipt =
-            Receipt { tag, purpose, end: self.link.outbox.written(), deadline: None, is_held, has_arrived: false };
-        let chain = if is_held { &mut receipts.held } else { &mut receipts.awaited };
-        let key = receipts.table.insert(chain, serial, receipt);
-        receipts.by_serial.insert(hash(serial), key.slot);
-        match transaction {
-            Some(transaction) => self.role.transactions.table[transaction.slot].receipts.push(key),
-            None => _ = receipts.first_unstarted.get_or_insert(key.slot),
+    /// Starts to wait for a held receipt, behind the COMMIT that was just queued.
+    pub(super) fn release_held_receipt(&mut self, key: Key<kind::Receipt>) {
+        let receipts = &mut self.role.receipts;
+        if let Some(&Receipt { is_held: true, end, .. }) = receipts.table.get(key) {
+            receipts.table[key.slot].is_held = false;
+            receipts.table.relink(&mut receipts.held, &mut receipts.awaited, key.slot);
+            if self.role.errors.may_concern(end) {
+                self.start_error_window();
+            }
         }
     }
 
@@ -115,76 +151,104 @@ impl Connection<Client> {
     #[inline]
     pub(super) fn decline_receipt(&mut self, tag: Option<u64>) {
         if let Some(tag) = tag {
-            self.emit(Event::Receipt { tag, outcome: Outcome::Unknown(UnknownReason::NeverSent) });
+            self.events.push_back(Event::Receipt { tag, outcome: Outcome::Unknown(UnknownReason::NeverSent) });
         }
     }
 
-    pub(super) fn confirm_receipt(&mut self, slot: u32) {
-        let receipt = &mut self.role.receipts.table[slot];
-        receipt.has_arrived = true;
-        if !receipt.is_held {
+    /// What a RECEIPT or an ERROR answers. It is nothing if that has timed out, or if its frame has
+    /// not left: a peer cannot have processed that one.
+    pub(super) fn find_answered(&self, frame: &Frame) -> Option<Answered> {
+        let (role, sent) = (&self.role, self.link.outbox.taken());
+        let serial = match frame.header("receipt-id")?.as_wire() {
+            [b's', key @ ..] => return Key::parse(key).map(Answered::Subscription),
+            [b'r', digits @ ..] if !digits.starts_with(b"0") => {
+                wire::leading_number(digits).filter(|(_, rest)| rest.is_empty())?.0
+            }
+            _ => return None,
+        };
+        if Some(serial) == role.disconnect_receipt {
+            return (self.link.outbox.queued() == 0).then_some(Answered::Disconnect);
+        }
+        let table = &role.receipts.table;
+        let slot = role.receipts.by_serial.find(hash(serial), |slot| table.key(slot).serial == serial)?;
+        (table[slot].end <= sent).then_some(Answered::Receipt(slot, table[slot].purpose))
+    }
+
+    pub(super) fn on_receipt(&mut self, frame: &Frame) {
+        let doubt = self.role.errors.take_doubt();
+        let (slot, purpose) = match self.find_answered(frame) {
+            Some(Answered::Receipt(slot, purpose)) => (slot, purpose),
+            Some(Answered::Subscription(key)) => return self.on_subscribe_receipt(key, doubt),
+            Some(Answered::Disconnect) => return self.end(crate::Cause::Disconnected),
+            None => return,
+        };
+        self.note_that_it_confirms();
+        let end = self.role.receipts.table[slot].end;
+        if let Some(error) = self.role.errors.behind(doubt, end, matches!(purpose, Purpose::Settle(_))) {
+            self.resolve_receipt(slot, Outcome::Unknown(UnknownReason::Error(error.clone())));
+        } else if matches!(purpose, Purpose::Settle(_)) && self.role.profile.answers_acks_early {
+            self.role.receipts.table[slot].is_early = true;
+        } else {
             self.resolve_receipt(slot, Outcome::Confirmed);
-        }
-    }
-
-    pub(super) fn resolve_receipt(&mut self, slot: u32, outcome: Outcome) {
-        let receipt = self.role.receipts.remove(slot);
-        if let Purpose::Commit(held) = receipt.purpose {
-            match &outcome {
-                Outcome::Confirmed => self.release_held(held),
-                Outcome::Rejected(error) => self.give_up_held(held, &UnknownReason::Error(error.clone())),
-                Outcome::Unknown(reason) => self.give_up_held(held, reason),
+            if let Purpose::Send(_) = purpose {
+                self.note_processed_through(end);
             }
         }
-        if let Some(tag) = receipt.tag {
-            self.emit(Event::Receipt { tag, outcome });
+        if let Purpose::Subscribe(key) = purpose {
+            self.on_subscribe_receipt(key, doubt);
+        }
+    }
+
+    pub(super) fn resolve_receipt(&mut self, slot: ReceiptSlot, outcome: Outcome) {
+        let Receipt { tag, purpose, .. } = self.role.receipts.remove(slot);
+        match (purpose.transaction(), tag) {
+            (Some(transaction), _) => self.note_answer(transaction, purpose, tag, outcome),
+            (None, Some(tag)) => self.events.push_back(Event::Receipt { tag, outcome }),
+            (None, None) => {}
+        }
+    }
+
+    /// Stops waiting for a receipt, if it is open, and returns the caller's tag for it.
+    pub(super) fn forget_receipt(&mut self, key: Key<kind::Receipt>) -> Option<u64> {
+        self.role.receipts.table.get(key)?;
+        let tag = self.role.receipts.remove(key.slot).tag;
+        self.follow_first_deadline();
+        tag
+    }
+
+    /// Draws the conclusions, once a frame or a time-out has resolved receipts.
+    pub(super) fn after_answers(&mut self) {
+        while let Some(slot) =
+            self.role.receipts.awaited.first().filter(|&slot| self.role.receipts.table[slot].is_early)
+        {
+            self.resolve_receipt(slot, Outcome::Confirmed);
         }
         self.follow_first_deadline();
         self.disconnect_if_drained();
     }
 
-    /// A broker hands a message back when its subscription ends, so a COMMIT after that cannot
-    /// settle it.
-    pub(super) fn give_up_orphaned_acks(&mut self, held: &[Key]) {
-        for &key in held {
-            if let Some(Receipt { purpose: Purpose::Settle(subscription), .. }) = self.role.receipts.table.get(key)
-                && self.role.subscriptions.live(*subscription).is_none()
-            {
-                self.resolve_receipt(key.slot, Outcome::Unknown(UnknownReason::SubscriptionEnded));
-            }
-        }
+    /// Ends an open receipt as unknown, in the broker's words if an ERROR may have been about it.
+    fn give_up_receipt(&mut self, slot: ReceiptSlot, reason: UnknownReason) {
+        let end = self.role.receipts.table[slot].end;
+        // While the link lives, a frame that has not left still may.
+        let is_unsent = !self.link.is_live() && end > self.link.outbox.taken();
+        let reason = if is_unsent {
+            UnknownReason::NeverSent
+        } else {
+            self.role.errors.explain(end, reason, Timestamp::default())
+        };
+        self.resolve_receipt(slot, Outcome::Unknown(reason));
     }
 
-    fn release_held(&mut self, held: Vec<Key>) {
-        for key in held {
-            let receipts = &mut self.role.receipts;
-            match receipts.table.get(key) {
-                Some(Receipt { has_arrived: true, .. }) => self.resolve_receipt(key.slot, Outcome::Confirmed),
-                Some(_) => {
-                    receipts.table[key.slot].is_held = false;
-                    receipts.table.relink(&mut receipts.held, &mut receipts.awaited, key.slot);
-                    receipts.first_unstarted.get_or_insert(key.slot);
-                }
-                None => {}
+    /// Ends the awaited receipts of the frames that end at or before `position` in the output.
+    pub(super) fn give_up_receipts_through(&mut self, position: u64, reason: &UnknownReason) {
+        let table = &self.role.receipts.table;
+        let slots = table.slots(self.role.receipts.awaited).filter(|&slot| table[slot].end <= position);
+        // Ending one can end others, of the same transaction.
+        for key in slots.map(|slot| table.key(slot)).collect::<alloc::vec::Vec<_>>() {
+            if self.role.receipts.contains(key) {
+                self.give_up_receipt(key.slot, reason.clone());
             }
-        }
-    }
-
-    pub(super) fn give_up_held(&mut self, held: Vec<Key>, reason: &UnknownReason) {
-        for key in held {
-            if self.role.receipts.table.get(key).is_some() {
-                self.resolve_receipt(key.slot, Outcome::Unknown(reason.clone()));
-            }
-        }
-    }
-
-    /// Ends every open receipt.
-    pub(super) fn give_up_receipts(&mut self, reason: UnknownReason) {
-        while let Some(slot) = self.role.receipts.held.first().or(self.role.receipts.awaited.first()) {
-            // While the link lives, a frame that has not left still may.
-            let is_unsent = !self.link.is_live() && self.role.receipts.table[slot].end > self.link.outbox.taken();
-            let reason = if is_unsent { UnknownReason::NeverSent } else { reason.clone() };
-            self.resolve_receipt(slot, Outcome::Unknown(reason));
         }
     }
 
@@ -192,12 +256,12 @@ impl Connection<Client> {
         while self.role.receipts.first_deadline().is_some_and(|deadline| deadline <= self.link.timers.now())
             && let Some(slot) = self.role.receipts.awaited.first()
         {
-            self.resolve_receipt(slot, Outcome::Unknown(UnknownReason::TimedOut));
+            self.give_up_receipt(slot, UnknownReason::TimedOut);
         }
     }
 
     /// A receipt whose frame has left, and whose wait the next tick will start.
-    pub(super) fn startable_receipt(&self) -> Option<u32> {
+    pub(super) fn startable_receipt(&self) -> Option<ReceiptSlot> {
         let receipts = &self.role.receipts;
         receipts.first_unstarted.filter(|&slot| receipts.table[slot].end <= self.link.outbox.taken())
     }
@@ -212,6 +276,8 @@ impl Connection<Client> {
     }
 
     fn follow_first_deadline(&mut self) {
-        self.link.timers.set(Timer::Progress, self.role.receipts.first_deadline());
+        if self.link.is_live() {
+            self.link.timers.set(Timer::Progress, self.role.receipts.first_deadline());
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The client's states, and how it closes.
+//! The client's part in the drive loop, and how it closes.
 
 use alloc::boxed::Box;
 use core::fmt;
@@ -6,101 +6,170 @@ use core::fmt;
 use bytes::Bytes;
 
 use super::acks::Acks;
-use super::broker::Broker;
+use super::commands::write_ids;
 use super::config::Settings;
+use super::errors::Errors;
+use super::profile::{PLAIN, Profile};
 use super::receipts::Receipts;
 use super::reconnect::Backoff;
 use super::subscriptions::Subscriptions;
 use super::transactions::Transactions;
-use super::{Event, UnknownReason};
+use super::unreadable::LostFraming;
+use super::{AckToken, Event, UnknownReason};
 use crate::codec::Payload;
-use crate::connection::{Cause, CloseReason, Connection, Error, Role, Session, SharedSettings, Timer, Timestamp};
-use crate::wire::{Command, DecodeError, Frame, Version};
+use crate::connection::{
+    Cause, CloseReason, Connection, Millis, Role, Session, SharedSettings, State, Timer, Timestamp, Violation,
+};
+use crate::wire::{Command, DecodeError, Version};
+
+/// A frame that takes this long to arrive holds up the receipts behind it.
+const SLOW_FRAME: Millis = Millis(1000);
 
 /// The client [`Role`]. See [`Connection::client`].
 pub struct Client {
     pub(super) shared: SharedSettings,
     pub(super) settings: Settings,
-    pub(super) state: State,
-    /// The agreed version, or before that the newest one offered.
+    /// The version and the broker of the latest session.
     pub(super) version: Version,
-    pub(super) broker: Broker,
+    pub(super) profile: &'static Profile,
     pub(super) subscriptions: Subscriptions,
     pub(super) acks: Acks,
     pub(super) receipts: Receipts,
     pub(super) transactions: Transactions,
+    pub(super) errors: Errors,
     pub(super) backoff: Backoff,
-    pub(super) last_error: Option<Box<(Frame, Timestamp)>>,
-    /// Whether the last frame was an ERROR that named no frame.
-    pub(super) follows_error: bool,
+    /// The serial of the receipt that DISCONNECT has asked for.
+    pub(super) disconnect_receipt: Option<u64>,
+    /// The message whose chunks are arriving.
+    pub(super) message_in_pieces: Option<AckToken>,
+    pub(super) lost_framing: Option<Box<LostFraming>>,
+    arrival: Arrival,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum State {
-    /// CONNECT is queued.
-    Dialling,
-    /// CONNECT has left.
-    Connecting,
-    Open,
-    /// `disconnect` waits for the open receipts.
-    Draining,
-    /// DISCONNECT is queued, with this receipt.
-    Disconnecting(u64),
+/// The counters of input at the last tick, and since when the same frame has been arriving.
+#[derive(Default)]
+struct Arrival {
+    frames: u64,
+    bytes: u64,
+    since: Timestamp,
 }
 
-impl State {
-    #[inline]
-    pub(super) fn is_handshake(self) -> bool {
-        matches!(self, Self::Dialling | Self::Connecting)
+impl Client {
+    pub(super) fn new(shared: SharedSettings, settings: Settings) -> Self {
+        Self {
+            version: shared.versions.newest(),
+            shared,
+            settings,
+            profile: &PLAIN,
+            subscriptions: Subscriptions::default(),
+            acks: Acks::default(),
+            receipts: Receipts::default(),
+            transactions: Transactions::default(),
+            errors: Errors::default(),
+            backoff: Backoff::default(),
+            disconnect_receipt: None,
+            message_in_pieces: None,
+            lost_framing: None,
+            arrival: Arrival::default(),
+        }
     }
 }
 
 impl Connection<Client> {
-    /// Closes gracefully and for good: `reconnect` returns `None` afterwards.
+    /// Closes gracefully and for good: the connection ends in [`State::Stopped`].
     ///
-    /// Open transactions count as aborted. DISCONNECT is queued once no receipt is open, and acks
-    /// work until then. Keep driving the connection until it is finished.
+    /// Open transactions count as aborted. DISCONNECT is queued once no receipt and no commit is
+    /// open, and acks work until then. Keep driving the connection until it is finished.
     pub fn disconnect(&mut self) {
-        self.role.backoff.give_up();
-        if self.role.state.is_handshake() {
-            self.end(Cause::Local);
-        } else if self.check_open().is_ok() {
-            self.role.state = State::Draining;
-            self.link.timers.start(Timer::Closing, self.link.close_timeout);
-            self.abandon_transactions();
-            self.disconnect_if_drained();
+        match self.link.state {
+            State::Open => {
+                self.link.state = State::Draining;
+                self.link.start_closing_step(self.link.close_timeout);
+                self.abandon_open_transactions();
+                self.disconnect_if_drained();
+            }
+            State::Closed => self.stop(),
+            state if state.is_handshake() => self.end(Cause::Local),
+            _ => {}
+        }
+        if let Some(lost) = &mut self.role.lost_framing {
+            lost.is_final = true;
+        }
+        if let Some(reason) = &mut self.link.close_reason {
+            reason.is_final = true;
         }
     }
 
-    /// RabbitMQ drops receipts that are still open at DISCONNECT, so they are waited for first.
+    /// Gives up on a closed connection for good.
+    pub(super) fn stop(&mut self) {
+        self.link.state = State::Stopped;
+        self.suspend_subscriptions();
+    }
+
+    /// Whether there is no session now, but another may come.
+    pub(super) fn awaits_session(&self) -> bool {
+        match self.link.state {
+            State::Open | State::Stopped => false,
+            State::Draining | State::Disconnecting => {
+                self.role.lost_framing.as_ref().is_some_and(|lost| !lost.is_final)
+            }
+            _ => !self.link.close_reason.as_ref().is_some_and(|reason| reason.is_final),
+        }
+    }
+
+    /// A broker may drop the receipts that are still open at DISCONNECT, so they are waited for first.
+    /// If none can be read any more, only the caller's answer to the unreadable message is.
     pub(super) fn disconnect_if_drained(&mut self) {
-        if self.role.state == State::Draining && self.role.receipts.is_empty() && self.link.is_live() {
-            let receipt = self.role.receipts.skip_serial();
-            self.link.write_own(Command::Disconnect, Payload::default(), &|writer| {
-                writer.put_number("receipt:r", receipt, "\n")
-            });
-            self.link.stop_beating();
-            self.link.timers.start(Timer::Closing, self.link.close_timeout);
-            self.role.state = State::Disconnecting(receipt);
+        let is_drained = match &self.role.lost_framing {
+            Some(lost) => self.role.acks.ledger.get(lost.token.entry).is_none(),
+            None => self.role.receipts.is_empty(),
+        };
+        if self.link.state == State::Draining && is_drained {
+            self.queue_disconnect();
         }
     }
 
-    #[inline]
-    pub(super) fn check_open(&self) -> Result<(), Error> {
-        self.link.check_live()?;
-        match self.role.state {
-            State::Open => Ok(()),
-            State::Dialling | State::Connecting => Err(Error::NotConnected),
-            State::Draining | State::Disconnecting(_) => Err(Error::Closing),
+    fn queue_disconnect(&mut self) {
+        let receipt = self.role.lost_framing.is_none().then(|| self.role.receipts.take_serial());
+        self.link.write_own(Command::Disconnect, Payload::default(), &|writer| write_ids(writer, None, receipt));
+        self.link.stop_beating();
+        self.link.timers.stop(Timer::Error);
+        self.link.timers.stop(Timer::Progress);
+        self.link.start_closing_step(self.link.close_timeout);
+        (self.link.state, self.role.disconnect_receipt) = (State::Disconnecting, receipt);
+    }
+
+    #[inline(never)]
+    fn on_other_frame(&mut self, len: usize) {
+        let frame = self.link.decoder.take(len);
+        let handled = match frame.command() {
+            _ if self.link.state.is_handshake() => self.on_handshake_frame(frame),
+            command @ (Command::Receipt | Command::Error) => {
+                if command == Command::Receipt {
+                    self.on_receipt(&frame)
+                } else {
+                    self.on_error(frame)
+                }
+                return self.after_answers();
+            }
+            command => Err(Violation::Unexpected(command).into()),
+        };
+        if let Err(cause) = handled {
+            self.link.drop_input();
+            self.end(cause);
         }
     }
 
-    /// Queues an event, ahead of a `Closed` that has not been polled.
-    pub(super) fn emit(&mut self, event: Event) {
-        let is_behind_closed = self.link.is_closed() && matches!(self.events.back(), Some(Event::Closed(_)));
-        self.events.push_back(event);
-        if is_behind_closed {
-            self.events.swap(self.events.len() - 2, self.events.len() - 1);
+    /// Time in which one large frame is arriving does not count against what waits behind it.
+    fn watch_arrival(&mut self) {
+        let (link, arrival) = (&mut self.link, &mut self.role.arrival);
+        let has_grown = core::mem::replace(&mut arrival.bytes, link.bytes_received) != link.bytes_received;
+        if core::mem::replace(&mut arrival.frames, link.frames_received) != link.frames_received
+            || !link.is_inside_frame()
+        {
+            arrival.since = link.timers.now();
+        } else if has_grown && link.timers.now().since(arrival.since) >= SLOW_FRAME {
+            link.note_busy_for(Millis::ZERO);
         }
     }
 }
@@ -118,7 +187,7 @@ impl Session for Client {
 
     #[inline(always)]
     fn on_frame(connection: &mut Connection<Self>, len: usize) -> Option<Event> {
-        if connection.link.decoder.peek(len).command() == Command::Message && !connection.role.state.is_handshake() {
+        if connection.link.decoder.peek(len).command() == Command::Message && !connection.link.state.is_handshake() {
             return Some(connection.on_message(len));
         }
         connection.on_other_frame(len);
@@ -126,84 +195,107 @@ impl Session for Client {
     }
 
     fn on_piece(connection: &mut Connection<Self>, bytes: Bytes, is_last: bool) {
-        connection.emit(Event::Chunk { bytes, is_last });
+        connection.role.message_in_pieces.take_if(|_| is_last);
+        connection.events.push_back(Event::Chunk { bytes, is_last });
     }
 
     fn on_malformed(connection: &mut Connection<Self>, error: DecodeError) {
-        connection.end(error.into());
+        connection.on_unreadable(error);
     }
 
     fn on_eof(connection: &mut Connection<Self>) {
-        let (role, now) = (&mut connection.role, connection.link.timers.now());
-        let error = role.last_error.take().filter(|error| now.since(error.1) <= role.settings.error_window);
-        let cause = match (role.state, error) {
+        let since = connection.recent_errors_start();
+        let error = connection.role.errors.last.take().filter(|error| error.1 >= since);
+        let cause = match (connection.link.state, error) {
             (State::Dialling | State::Connecting, _) => Cause::EofInHandshake,
-            (State::Disconnecting(_), None) => Cause::EofBeforeReceipt,
+            (State::Disconnecting, None) => Cause::EofBeforeReceipt,
             (_, error) => Cause::Eof { error: error.map(|error| Box::new(error.0)) },
         };
         connection.end(cause);
     }
 
     fn on_tick(connection: &mut Connection<Self>) {
-        connection.start_receipt_waits();
+        if connection.link.state != State::Disconnecting {
+            connection.start_receipt_waits();
+        }
+        connection.watch_arrival();
     }
 
     #[inline]
     fn on_transmit(connection: &mut Connection<Self>, _was_full: bool) {
-        if connection.role.state == State::Dialling {
-            connection.role.state = State::Connecting;
+        if connection.link.state == State::Dialling {
+            connection.link.state = State::Connecting;
             connection.link.timers.start(Timer::Handshake, connection.role.shared.handshake_timeout);
         }
     }
 
     fn on_timeout(connection: &mut Connection<Self>, timer: Timer) {
+        let is_draining = connection.link.state == State::Draining;
         match timer {
-            Timer::Handshake => connection.end(Cause::HandshakeTimeout),
-            Timer::Silence => connection.end(Cause::HeartBeatTimeout),
-            Timer::Progress => connection.expire_receipts(),
-            // Spring confirms nothing but DISCONNECT, so the close goes on without the others.
-            Timer::Closing if connection.role.state == State::Draining => {
-                connection.give_up_receipts(UnknownReason::TimedOut)
+            Timer::Handshake => return connection.end(Cause::HandshakeTimeout),
+            Timer::Silence => return connection.end(Cause::HeartBeatTimeout),
+            Timer::Progress if connection.link.postpone_if_busy(timer, connection.role.settings.receipt_timeout) => {
+                return;
             }
-            Timer::Closing => connection.end(Cause::CloseTimeout),
+            Timer::Progress => connection.expire_receipts(),
+            Timer::Error => connection.end_error_window(),
+            Timer::Closing if is_draining && connection.role.lost_framing.is_some() => {
+                return connection.queue_disconnect();
+            }
+            // Some servers confirm nothing but DISCONNECT, so the close goes on without the others.
+            Timer::Closing if is_draining => connection.give_up_receipts_through(u64::MAX, &UnknownReason::TimedOut),
+            Timer::Closing => return connection.end(Cause::CloseTimeout),
         }
+        connection.after_answers();
     }
 
     fn end(connection: &mut Connection<Self>, cause: Cause) {
-        let (link, role) = (&mut connection.link, &connection.role);
+        let (state, is_final) =
+            (connection.link.state, connection.link.state != State::Open && !connection.awaits_session());
+        let (link, role) = (&mut connection.link, &mut connection.role);
+        let cause = role.lost_framing.take().map_or(cause, |lost| lost.cause.into());
         // Dropping the output is what makes `NeverSent` true.
-        let output_unsent = link.outbox.clear() && !role.state.is_handshake();
+        let output_unsent = link.outbox.clear() && !state.is_handshake();
         let is_turned_down = matches!(cause, Cause::Refused(_) | Cause::EofInHandshake | Cause::HandshakeTimeout);
         let reason = link.end(cause);
-        reason.output_unsent = output_unsent;
-        reason.backslash_in_connect = is_turned_down && role.state == State::Connecting && role.has_single_backslash();
+        (reason.output_unsent, reason.is_final) = (output_unsent, is_final);
+        reason.backslash_in_connect = is_turned_down && state == State::Connecting && role.has_single_backslash();
     }
 
-    fn on_closed(connection: &mut Connection<Self>, reason: CloseReason) {
-        connection.give_up_receipts(UnknownReason::Closed);
+    fn wind_up(connection: &mut Connection<Self>) {
+        connection.give_up_transactions();
+        connection.give_up_receipts_through(u64::MAX, &UnknownReason::Closed);
+        connection.unsubscribe_those_done();
         connection.suspend_subscriptions();
+        connection.role.acks.expire_all();
+    }
+
+    fn on_closed(connection: &mut Connection<Self>, reason: CloseReason) -> Event {
         let role = &mut connection.role;
-        role.transactions.clear();
-        role.acks.expire_all();
         role.backoff.note_close(connection.link.timers.now(), &role.settings);
-        (role.last_error, role.follows_error) = (None, false);
-        connection.emit(Event::Closed(reason));
+        (role.errors, role.disconnect_receipt) = (Errors::default(), None);
+        (role.message_in_pieces, role.lost_framing) = (None, None);
+        Event::Closed(reason)
     }
 
     fn wanted_tick(connection: &Connection<Self>) -> Option<Timestamp> {
-        connection.startable_receipt().and(connection.link.timers.soon())
+        let starts_wait = connection.startable_receipt().is_some() && connection.link.state != State::Disconnecting;
+        connection.link.timers.soon().filter(|_| starts_wait)
     }
 
     fn trim(&mut self) {
         self.subscriptions.trim();
-        self.acks.trim();
+        self.acks.ledger.trim();
         self.receipts.trim();
-        self.transactions.trim();
+        // The claims of an abandoned transaction still name its slot.
+        if self.acks.ledger.len() == 0 {
+            self.transactions.table.trim();
+        }
     }
 }
 
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Client").field("state", &self.state).field("settings", &self.settings).finish_non_exhaustive()
+        f.debug_struct("Client").field("settings", &self.settings).finish_non_exhaustive()
     }
 }

@@ -1,59 +1,143 @@
-use alloc::{string::String, vec, vec::Vec};
+//! The subscriptions, which are replayed in each session.
 
-use super::broker::Broker;
+use alloc::{boxed::Box, string::String, vec, vec::Vec};
+
+use super::commands::write_ids;
+use super::profile::Profile;
 use super::receipts::Purpose;
-use super::{Client, EndReason, Event, fingerprint, hash};
-use crate::connection::{AckMode, Chain, Connection, Error, Index, Key, Options, SubscriptionId, Table};
-use crate::wire::{self, Command, EncodeError, Text, Writer};
+use super::streams::StreamPosition;
+use super::unsubscribe::Leaving;
+use super::{Client, EndReason, fingerprint, hash};
+use crate::codec::Payload;
+use crate::connection::{
+    AckMode, Connection, Error, Headers, Index, Key, List, Options, Slot, State, SubscriptionId, Table, kind,
+};
+use crate::wire::{self, Command, EncodeError, Frame, Text, Writer};
+
+type SubscriptionSlot = Slot<kind::Subscription>;
 
 #[derive(Default)]
 pub(super) struct Subscriptions {
-    pub(super) table: Table<Subscription>,
-    by_id: Index,
+    pub(super) table: Table<kind::Subscription, Subscription>,
+    by_id: Index<kind::Subscription>,
     /// In the order in which they were made, and are replayed.
-    live: Chain,
+    live: List<kind::Subscription>,
     /// Remembered for the messages that were in flight when they ended.
-    ended: Chain,
+    ended: List<kind::Subscription>,
     ended_count: usize,
     last_serial: u64,
+    /// Those that a nameless ERROR may have been about.
+    pub(super) suspects: Vec<Key<kind::Subscription>>,
+    /// Whether one waits to be tried again.
+    pub(super) has_refused: bool,
+    /// The end of the last SUBSCRIBE that can still draw an ERROR, though it is no longer waited for.
+    pub(super) ownerless_end: u64,
+    pub(super) leaving: Vec<Leaving>,
 }
 
+#[derive(Default)]
 pub(super) struct Subscription {
     pub(super) id: String,
     fingerprint: u64,
-    pub(super) mode: AckMode,
-    pub(super) has_ended: bool,
+    pub(super) mode: Mode,
+    pub(super) status: Status,
+    pub(super) stream: StreamPosition,
     destination: String,
-    headers: Vec<(String, String)>,
-    /// The tag of a receipt to ask for with the first SUBSCRIBE.
-    receipt: Option<u64>,
+    pub(super) headers: Headers,
+    prefetch: Option<u32>,
+    /// The caller's tag for the first SUBSCRIBE, until that is queued, and then its receipt.
+    pub(super) tag: Option<u64>,
+    pub(super) open_receipt: Key<kind::Receipt>,
+    /// Where its SUBSCRIBE ends in the output, and where the last frame before it that could fail does.
+    pub(super) end: u64,
+    pub(super) fallible_before: u64,
+    pub(super) was_accepted: bool,
+    /// Refusals since it was last accepted.
+    pub(super) refusals: u32,
 }
 
-impl Default for Subscription {
+/// An [`AckMode`] with the default that a free slot needs.
+#[derive(Clone, Copy)]
+pub(super) struct Mode(AckMode);
+
+impl Default for Mode {
     fn default() -> Self {
-        Self {
-            id: String::new(),
-            fingerprint: 0,
-            mode: AckMode::Auto,
-            has_ended: false,
-            destination: String::new(),
-            headers: Vec::new(),
-            receipt: None,
-        }
+        Self(AckMode::Auto)
+    }
+}
+
+impl PartialEq<AckMode> for Mode {
+    #[inline]
+    fn eq(&self, other: &AckMode) -> bool {
+        self.0 == *other
+    }
+}
+
+#[derive(Default)]
+pub(super) enum Status {
+    /// It waits for a session.
+    #[default]
+    Unsent,
+    Asked,
+    Suspected {
+        error: Box<Frame>,
+        has_receipt: bool,
+    },
+    Accepted,
+    /// It will be tried again.
+    Refused,
+    /// The caller has unsubscribed, and UNSUBSCRIBE waits for a commit that holds some of its acks.
+    Leaving,
+    Ended,
+}
+
+impl Status {
+    pub(super) fn is_unanswered(&self) -> bool {
+        matches!(self, Self::Asked | Self::Suspected { .. })
     }
 }
 
 impl Subscription {
-    fn write(&self, writer: &mut Writer<'_>, broker: Broker) {
-        let mode = if self.mode == AckMode::Client && !broker.has_cumulative_acks() {
-            AckMode::ClientIndividual
-        } else {
-            self.mode
-        };
+    /// Whether it is still there for the caller.
+    #[inline]
+    pub(super) fn is_live(&self) -> bool {
+        !matches!(self.status, Status::Leaving | Status::Ended)
+    }
+
+    #[inline]
+    pub(super) fn has_ended(&self) -> bool {
+        matches!(self.status, Status::Ended)
+    }
+
+    pub(super) fn accept(&mut self) {
+        (self.status, self.was_accepted, self.refusals) = (Status::Accepted, true, 0);
+    }
+
+    fn write(&self, writer: &mut Writer<'_>, profile: &Profile) {
+        let is_emulated = self.mode == AckMode::Client && !profile.has_cumulative_acks;
         writer.standard("id", &self.id);
         writer.standard("destination", &self.destination);
-        writer.standard("ack", mode.as_str());
-        for (name, value) in &self.headers {
+        writer.standard("ack", if is_emulated { AckMode::ClientIndividual } else { self.mode.0 }.as_str());
+        if let Some(marker) = profile.queue_marker
+            && self.destination.starts_with(marker.prefix)
+            && !self.headers.has(marker.in_subscribe)
+        {
+            writer.echo(marker.in_subscribe, marker.value.as_bytes());
+        }
+        if let (Some(count), Some(prefetch)) = (self.prefetch, profile.prefetch)
+            && !self.headers.has(prefetch.header)
+        {
+            writer.put(prefetch.header.as_bytes());
+            writer.put_number(":", count.saturating_mul(prefetch.unit).min(prefetch.max).into(), "\n");
+        }
+        let mut replaced = None;
+        if let (StreamPosition::Next(offset), Some(stream)) = (self.stream, profile.stream) {
+            writer.put(stream.header.as_bytes());
+            writer.put(b":");
+            writer.put_number(stream.start_prefix, offset, "\n");
+            replaced = Some(stream.header);
+        }
+        for (name, value) in self.headers.0.iter().filter(|(name, _)| Some(&**name) != replaced) {
             writer.header(name, value);
         }
     }
@@ -62,13 +146,13 @@ impl Subscription {
 impl Subscriptions {
     /// A live subscription or one that has lately ended.
     #[inline(always)]
-    pub(super) fn find(&self, id: Text<'_>) -> Option<u32> {
+    pub(super) fn find(&self, id: Text<'_>) -> Option<SubscriptionSlot> {
         // Our ids hold no backslash, so one on the wire is an escape.
         self.find_plain(id.as_wire()).or_else(|| self.find_escaped(id))
     }
 
     #[inline(always)]
-    fn find_plain(&self, id: &[u8]) -> Option<u32> {
+    fn find_plain(&self, id: &[u8]) -> Option<SubscriptionSlot> {
         let print = fingerprint(id);
         self.by_id.find(hash(print), |slot| {
             let subscription = &self.table[slot];
@@ -77,18 +161,36 @@ impl Subscriptions {
     }
 
     #[inline(never)]
-    fn find_escaped(&self, id: Text<'_>) -> Option<u32> {
+    fn find_escaped(&self, id: Text<'_>) -> Option<SubscriptionSlot> {
         self.find_plain(&id.to_bytes())
     }
 
-    pub(super) fn find_by_destination(&self, destination: Option<Text<'_>>) -> Option<u32> {
+    pub(super) fn find_id(&self, id: &str) -> Option<SubscriptionSlot> {
+        self.find_escaped(id.into())
+    }
+
+    pub(super) fn find_by_destination(&self, destination: Option<Text<'_>>) -> Option<SubscriptionSlot> {
         let destination = destination?;
         self.table.slots(self.live).find(|&slot| destination == *self.table[slot].destination)
     }
 
     #[inline]
-    pub(super) fn live(&self, key: Key) -> Option<&Subscription> {
-        self.table.get(key).filter(|subscription| !subscription.has_ended)
+    pub(super) fn live(&self, key: Key<kind::Subscription>) -> Option<&Subscription> {
+        self.table.get(key).filter(|subscription| subscription.is_live())
+    }
+
+    pub(super) fn live_keys(&self) -> impl Iterator<Item = Key<kind::Subscription>> {
+        self.table.slots(self.live).map(|slot| self.table.key(slot))
+    }
+
+    #[inline]
+    pub(super) fn has_suspects(&self) -> bool {
+        !self.suspects.is_empty()
+    }
+
+    /// Whether one waits for the end of the error window.
+    pub(super) fn has_questions(&self) -> bool {
+        self.has_suspects() || self.has_refused
     }
 
     pub(super) fn trim(&mut self) {
@@ -96,12 +198,12 @@ impl Subscriptions {
         self.by_id.trim();
     }
 
-    fn find_id(&self, id: &str) -> Option<u32> {
-        self.find_escaped(id.into())
-    }
-
-    fn retire(&mut self, slot: u32, remembered: usize) {
-        self.table[slot].has_ended = true;
+    pub(super) fn retire(&mut self, slot: SubscriptionSlot, remembered: usize) {
+        let subscription = &mut self.table[slot];
+        if matches!(subscription.status, Status::Asked) {
+            self.ownerless_end = self.ownerless_end.max(subscription.end);
+        }
+        subscription.status = Status::Ended;
         self.table.relink(&mut self.live, &mut self.ended, slot);
         self.ended_count += 1;
         self.forget_down_to(remembered);
@@ -113,7 +215,7 @@ impl Subscriptions {
         }
     }
 
-    fn forget(&mut self, slot: u32) {
+    fn forget(&mut self, slot: SubscriptionSlot) {
         let subscription = self.table.remove(&mut self.ended, slot);
         self.by_id.remove(hash(subscription.fingerprint), slot);
         self.ended_count -= 1;
@@ -121,14 +223,15 @@ impl Subscriptions {
 }
 
 impl Connection<Client> {
-    /// Subscribes, now or as soon as the session is connected, and again after each `reconnect`.
-    /// It is refused between `Closed` and `reconnect`.
+    /// Subscribes, now or as soon as there is a session, and again after each `reconnect`.
+    ///
+    /// If the broker refuses, [`Event::SubscriptionEnded`](super::Event::SubscriptionEnded) follows.
     pub fn subscribe(&mut self, destination: &str, mode: AckMode) -> Result<SubscriptionId, Error> {
         self.subscribe_with(destination, mode, &Options::new())
     }
 
-    /// [`subscribe`](Self::subscribe) with headers, such as the broker's prefetch, or a receipt.
-    /// A replay has the headers but asks for no receipt.
+    /// [`subscribe`](Self::subscribe) with a prefetch limit, headers or a receipt.
+    /// The receipt is for the first SUBSCRIBE only.
     pub fn subscribe_with(
         &mut self,
         destination: &str,
@@ -170,25 +273,27 @@ impl Connection<Client> {
         mode: AckMode,
         options: &Options<'_>,
     ) -> Result<SubscriptionId, Error> {
-        let is_open = self.check_open_or_handshake()?;
+        let is_open = self.link.state == State::Open;
+        if !is_open && !self.awaits_session() {
+            self.link.state.check_open()?;
+        }
         options.check(Command::Subscribe)?;
-        let headers =
-            options.headers.iter().map(|(name, value)| (String::from(&**name), String::from(&**value))).collect();
+        let dialect = if is_open { self.link.dialect } else { self.role.shared.versions.newest() };
         let subscription = Subscription {
             fingerprint: fingerprint(id.as_bytes()),
             id,
-            mode,
-            has_ended: false,
+            mode: Mode(mode),
             destination: destination.into(),
-            headers,
-            receipt: options.receipt,
+            headers: options.keep_headers(Command::Subscribe, dialect)?,
+            prefetch: options.prefetch,
+            tag: options.receipt,
+            ..Subscription::default()
         };
-        let dialect = if is_open { self.link.dialect } else { self.role.version };
-        Writer::check(Command::Subscribe, dialect, &|writer| subscription.write(writer, self.role.broker))?;
+        Writer::check(Command::Subscribe, dialect, &|writer| subscription.write(writer, self.role.profile))?;
 
         let subscriptions = &mut self.role.subscriptions;
         match subscriptions.find_id(&subscription.id) {
-            Some(slot) if subscriptions.table[slot].has_ended => subscriptions.forget(slot),
+            Some(slot) if subscriptions.table[slot].has_ended() => subscriptions.forget(slot),
             Some(_) => return Err(Error::SubscriptionIdInUse),
             None => {}
         }
@@ -202,95 +307,59 @@ impl Connection<Client> {
         Ok(SubscriptionId { owner: self.link.owner, key })
     }
 
-    fn queue_subscribe(&mut self, slot: u32) -> Result<(), EncodeError> {
-        let table = &self.role.subscriptions.table;
-        let mut options = Options::new();
-        options.receipt = table[slot].receipt;
-        let request = self.plain_request(Command::Subscribe, &options);
-        request.write(&mut self.link, &|writer| table[slot].write(writer, self.role.broker))?;
-        self.await_receipt(&request, Purpose::Subscribe(table.key(slot)));
-        self.role.subscriptions.table[slot].receipt = None;
+    fn queue_subscribe(&mut self, slot: SubscriptionSlot) -> Result<(), EncodeError> {
+        let (role, key) = (&self.role, self.role.subscriptions.table.key(slot));
+        let subscription = &role.subscriptions.table[slot];
+        let headers = |writer: &mut Writer<'_>| {
+            subscription.write(writer, role.profile);
+            match subscription.tag {
+                Some(_) => write_ids(writer, None, Some(role.receipts.next_serial())),
+                None => key.write_header("receipt:s", writer),
+            }
+        };
+        Writer::check(Command::Subscribe, self.link.dialect, &headers)?;
+        self.link.write_own(Command::Subscribe, Payload::default(), &headers);
+        let receipt = subscription.tag.map(|tag| self.await_receipt(Some(tag), Purpose::Subscribe(key)));
+        let subscription = &mut self.role.subscriptions.table[slot];
+        (subscription.status, subscription.tag, subscription.open_receipt) =
+            (Status::Asked, None, receipt.unwrap_or_default());
+        (subscription.end, subscription.fallible_before) =
+            (self.link.outbox.written(), self.role.errors.fallible_end());
         Ok(())
     }
 
-    /// Ends a subscription. Its unsettled messages expire, and those in flight are still delivered.
-    pub fn unsubscribe(&mut self, subscription: &SubscriptionId) -> Result<(), Error> {
-        self.unsubscribe_with(subscription, &Options::new())
-    }
-
-    /// [`unsubscribe`](Self::unsubscribe) with headers or a receipt. Headers need an open session.
-    pub fn unsubscribe_with(&mut self, subscription: &SubscriptionId, options: &Options<'_>) -> Result<(), Error> {
-        self.link.owner.check(subscription.owner)?;
-        let id = self.role.subscriptions.live(subscription.key).ok_or(Error::SubscriptionEnded)?.id.clone();
-        self.unsubscribe_id(&id, options)
-    }
-
-    /// Unsubscribes by id, also one that was never used here: that removes a durable subscription.
-    pub fn unsubscribe_id(&mut self, id: &str, options: &Options<'_>) -> Result<(), Error> {
-        let subscriptions = &self.role.subscriptions;
-        let slot = subscriptions.find_id(id).filter(|&slot| !subscriptions.table[slot].has_ended);
-        let request = self.request(Command::Unsubscribe, options)?;
-        match self.check_open() {
-            Ok(()) => {
-                request.write(&mut self.link, &|writer| writer.standard("id", id))?;
-                self.await_receipt(&request, Purpose::Plain);
-            }
-            // Between sessions it is enough not to replay it, unless the broker was to be told more.
-            Err(_) if slot.is_some() && options.headers.is_empty() && self.role.backoff.may_go_on() => {
-                self.decline_receipt(options.receipt)
-            }
-            Err(refusal) => return Err(refusal),
-        }
-        if let Some(slot) = slot {
-            self.retire_subscription(slot);
-        }
-        Ok(())
-    }
-
-    /// Whether the session is open, as against still to come.
-    fn check_open_or_handshake(&self) -> Result<bool, Error> {
-        match self.check_open() {
-            Err(Error::NotConnected) => Ok(false),
-            other => other.map(|()| true),
-        }
-    }
-
-    pub(super) fn replay_subscriptions(&mut self) {
-        self.role.subscriptions.forget_down_to(0);
+    pub(super) fn queue_subscriptions(&mut self, is_due: fn(&Status) -> bool) {
         let mut next = self.role.subscriptions.live.first();
         while let Some(slot) = next {
             next = self.role.subscriptions.table.next(slot);
-            if let Err(refusal) = self.queue_subscribe(slot) {
+            if is_due(&self.role.subscriptions.table[slot].status)
+                && let Err(refusal) = self.queue_subscribe(slot)
+            {
                 self.end_subscription(slot, EndReason::Unwritable(refusal));
             }
         }
     }
 
-    /// Answers the receipts of subscriptions that the attempt never got to send.
+    pub(super) fn replay_subscriptions(&mut self) {
+        self.role.subscriptions.forget_down_to(0);
+        self.queue_subscriptions(|_| true);
+    }
+
+    /// Readies the subscriptions for the next session, and answers the receipts of those that this
+    /// attempt never got to send.
     pub(super) fn suspend_subscriptions(&mut self) {
         let mut next = self.role.subscriptions.live.first();
         while let Some(slot) = next {
             next = self.role.subscriptions.table.next(slot);
-            let receipt = self.role.subscriptions.table[slot].receipt.take();
-            self.decline_receipt(receipt);
+            let (ledger, subscription) = (&self.role.acks.ledger, &mut self.role.subscriptions.table[slot]);
+            if let Some(oldest) = ledger.oldest_of(slot).filter(|_| subscription.stream.has_offsets()) {
+                subscription.stream = StreamPosition::Next(ledger[oldest].note.offset);
+            }
+            subscription.status = Status::Unsent;
+            let tag = subscription.tag.take();
+            self.decline_receipt(tag);
         }
-    }
-
-    pub(super) fn end_subscription(&mut self, slot: u32, reason: EndReason) {
-        let key = self.role.subscriptions.table.key(slot);
-        if self.role.subscriptions.live(key).is_some() {
-            self.retire_subscription(slot);
-            self.emit(Event::SubscriptionEnded {
-                subscription: SubscriptionId { owner: self.link.owner, key },
-                reason,
-            });
-        }
-    }
-
-    fn retire_subscription(&mut self, slot: u32) {
-        let receipt = self.role.subscriptions.table[slot].receipt.take();
-        self.decline_receipt(receipt);
-        self.role.acks.ledger.drain(slot, |_, _| {});
-        self.role.subscriptions.retire(slot, self.role.settings.remembered);
+        let subscriptions = &mut self.role.subscriptions;
+        (subscriptions.suspects, subscriptions.has_refused, subscriptions.ownerless_end) = (Vec::new(), false, 0);
     }
 }

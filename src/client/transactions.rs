@@ -1,31 +1,66 @@
+//! Open transactions, which collect their sends' receipts and hold their acks. `commit.rs` ends them.
+
 use alloc::vec::Vec;
 
-use super::receipts::Purpose;
-use super::{Client, UnknownReason};
-use crate::connection::{Chain, Claims, Connection, Error, Key, Options, Table, TransactionId};
+use super::acks::{Settlement, Span};
+use super::commands::{plain_receipt, write_ids};
+use super::{Client, Outcome, UnknownReason};
+use crate::connection::{Connection, Error, Headers, Key, List, Options, Slot, Table, TransactionId, kind};
 use crate::wire::Command;
 
 #[derive(Default)]
 pub(super) struct Transactions {
-    pub(super) table: Table<Transaction>,
-    open: Chain,
+    pub(super) table: Table<kind::Transaction, Transaction>,
+    pub(super) all: List<kind::Transaction>,
     last_serial: u64,
 }
 
 #[derive(Default)]
 pub(super) struct Transaction {
-    pub(super) claims: Claims,
-    /// Held until the COMMIT is confirmed, since ActiveMQ confirms them at once.
-    pub(super) receipts: Vec<Key>,
+    pub(super) phase: Phase,
+    /// Written only at the commit, since some brokers mix up the acks of open transactions, or
+    /// apply them at once.
+    pub(super) acks: Vec<HeldAck>,
+    /// An ack was refused because it could not take effect.
+    pub(super) has_lost_ack: bool,
+    /// Every receipt that its frames have asked for, and how many of them are still open.
+    pub(super) receipts: Vec<Key<kind::Receipt>>,
+    pub(super) unanswered: u32,
+    /// The caller's tags for its sends and acks, which all share its outcome.
+    pub(super) tags: Vec<u64>,
+    /// The outcome, once it can no longer be `Confirmed`.
+    pub(super) failure: Option<Outcome>,
+    pub(super) commit_headers: Headers,
+    pub(super) commit_tag: Option<u64>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Phase {
+    /// The slot is free. Only `disconnect` leaves claims behind that still name it.
+    #[default]
+    Abandoned,
+    Open,
+    /// `commit` was called, and COMMIT waits for the receipts of the sends.
+    AwaitingSends,
+    /// COMMIT is queued, and ends at this position in the output.
+    Committed(u64),
+    /// The sends are stored, and the acks that follow them are queued.
+    AwaitingAcks,
+}
+
+pub(super) struct HeldAck {
+    pub(super) entry: Key<kind::Delivery>,
+    /// `None` if the frame of a later message covers this one.
+    pub(super) headers: Option<Headers>,
 }
 
 impl Transactions {
-    pub(super) fn clear(&mut self) {
-        (self.table, self.open) = Default::default();
+    pub(super) fn is_abandoned(&self, slot: Slot<kind::Transaction>) -> bool {
+        self.table[slot].phase == Phase::Abandoned
     }
 
-    pub(super) fn trim(&mut self) {
-        self.table.trim();
+    pub(super) fn is_committing(&self, slot: Slot<kind::Transaction>) -> bool {
+        !matches!(self.table[slot].phase, Phase::Abandoned | Phase::Open)
     }
 }
 
@@ -37,71 +72,105 @@ impl Connection<Client> {
 
     /// [`begin`](Self::begin) with headers or a receipt.
     pub fn begin_with(&mut self, options: &Options<'_>) -> Result<TransactionId, Error> {
-        self.check_open()?;
-        let serial = self.role.transactions.last_serial + 1;
-        let request = self.request(Command::Begin, options)?;
-        request.write(&mut self.link, &|writer| writer.put_number("transaction:t", serial, "\n"))?;
-        self.await_receipt(&request, Purpose::Plain);
+        self.link.state.check_open()?;
+        let headers = self.checked_headers(Command::Begin, options)?;
+        let serial = self.next_transaction_serial();
+        self.queue_transaction_frame(Command::Begin, serial, &headers, options.receipt);
         let transactions = &mut self.role.transactions;
-        transactions.last_serial = serial;
-        let key = transactions.table.insert(&mut transactions.open, serial, Transaction::default());
+        let transaction = Transaction { phase: Phase::Open, ..Transaction::default() };
+        let key = transactions.table.insert(&mut transactions.all, serial, transaction);
         Ok(TransactionId { owner: self.link.owner, key })
     }
 
-    /// Applies a transaction. Its receipts are confirmed once the server has confirmed this.
-    pub fn commit(&mut self, transaction: &TransactionId) -> Result<(), Error> {
-        self.commit_with(transaction, &Options::new())
-    }
-
-    /// [`commit`](Self::commit) with headers or a receipt.
-    pub fn commit_with(&mut self, transaction: &TransactionId, options: &Options<'_>) -> Result<(), Error> {
-        self.end_transaction(Command::Commit, transaction, options)
-    }
-
-    /// Rolls a transaction back. The messages that it acked or nacked are due again.
+    /// Rolls a transaction back. The messages that it settled are due again.
     pub fn abort(&mut self, transaction: &TransactionId) -> Result<(), Error> {
         self.abort_with(transaction, &Options::new())
     }
 
     /// [`abort`](Self::abort) with headers or a receipt.
     pub fn abort_with(&mut self, transaction: &TransactionId, options: &Options<'_>) -> Result<(), Error> {
-        self.end_transaction(Command::Abort, transaction, options)
-    }
-
-    fn end_transaction(&mut self, command: Command, id: &TransactionId, options: &Options<'_>) -> Result<(), Error> {
-        self.check_open()?;
-        let key = self.open_transaction(id)?;
-        let mut request = self.request(command, options)?;
-        if command == Command::Commit && !self.role.transactions.table[key.slot].receipts.is_empty() {
-            request.receipt = Some(self.role.receipts.next_serial());
-        }
-        request.write(&mut self.link, &|writer| writer.put_number("transaction:t", key.serial, "\n"))?;
-        let role = &mut self.role;
-        let Transaction { claims, receipts } = role.transactions.table.remove(&mut role.transactions.open, key.slot);
-        if command == Command::Commit {
-            role.acks.commit(claims, role.settings.remembered);
-            self.give_up_orphaned_acks(&receipts);
-            self.await_receipt(&request, Purpose::Commit(receipts));
-        } else {
-            role.acks.ledger.abort(claims);
-            self.await_receipt(&request, Purpose::Plain);
-            self.give_up_held(receipts, &UnknownReason::Aborted);
-        }
+        self.link.state.check_open()?;
+        let key = self.open_transaction(transaction)?;
+        let headers = self.checked_headers(Command::Abort, options)?;
+        self.queue_transaction_frame(Command::Abort, key.serial, &headers, options.receipt);
+        self.release_claims(key.slot);
+        self.finish_transaction(key.slot, Outcome::Unknown(UnknownReason::Aborted));
         Ok(())
     }
 
-    #[inline]
-    pub(super) fn open_transaction(&self, id: &TransactionId) -> Result<Key, Error> {
-        self.link.owner.check(id.owner)?;
-        self.role.transactions.table.get(id.key).map(|_| id.key).ok_or(Error::TransactionEnded)
+    pub(super) fn checked_headers(&self, command: Command, options: &Options<'_>) -> Result<Headers, Error> {
+        options.check(command)?;
+        Ok(options.keep_headers(command, self.link.dialect)?)
     }
 
-    /// DISCONNECT will abort them. Until then the broker holds their acks, so those stay claimed.
-    pub(super) fn abandon_transactions(&mut self) {
-        while let Some(slot) = self.role.transactions.open.first() {
-            let transactions = &mut self.role.transactions;
-            let Transaction { receipts, .. } = transactions.table.remove(&mut transactions.open, slot);
-            self.give_up_held(receipts, &UnknownReason::Aborted);
+    pub(super) fn next_transaction_serial(&mut self) -> u64 {
+        self.role.transactions.last_serial += 1;
+        self.role.transactions.last_serial
+    }
+
+    pub(super) fn queue_transaction_frame(
+        &mut self,
+        command: Command,
+        serial: u64,
+        headers: &Headers,
+        tag: Option<u64>,
+    ) {
+        self.queue_command(command, plain_receipt(tag), &|writer| write_ids(writer, Some(serial), None), &|writer| {
+            headers.write(writer)
+        });
+    }
+
+    #[inline]
+    pub(super) fn open_transaction(&self, id: &TransactionId) -> Result<Key<kind::Transaction>, Error> {
+        self.link.owner.check(id.owner)?;
+        let is_open = self.role.transactions.table.get(id.key).is_some_and(|found| found.phase == Phase::Open);
+        if is_open { Ok(id.key) } else { Err(Error::TransactionEnded) }
+    }
+
+    /// Leaves a span of messages to a transaction.
+    #[inline(never)]
+    pub(super) fn hold_settlement(
+        &mut self,
+        slot: Slot<kind::Transaction>,
+        span: Span,
+        settlement: Settlement,
+        command: Command,
+        options: &Options<'_>,
+    ) -> Result<(), Error> {
+        let headers = options.keep_headers(command, self.link.dialect)?;
+        let (is_one_by_one, role) = (self.role.settles_one_by_one(settlement), &mut self.role);
+        let transaction = &mut role.transactions.table[slot];
+        let mut next = Some(span.first);
+        while let Some(message) = next {
+            next = role.acks.next_in(span, message);
+            let headers = (is_one_by_one || next.is_none()).then(|| headers.clone());
+            transaction.acks.push(HeldAck { entry: role.acks.ledger.key(message), headers });
+            let entry = &mut role.acks.ledger[message];
+            (entry.claimed_by, entry.note.held) = (Some(slot), settlement);
+        }
+        transaction.tags.extend(options.receipt);
+        Ok(())
+    }
+
+    /// Makes the messages whose acks a transaction still holds due again.
+    pub(super) fn release_claims(&mut self, slot: Slot<kind::Transaction>) {
+        let role = &mut self.role;
+        for HeldAck { entry, .. } in &role.transactions.table[slot].acks {
+            if role.acks.ledger.get(*entry).is_some() {
+                role.acks.ledger[entry.slot].claimed_by = None;
+            }
+        }
+    }
+
+    /// DISCONNECT will abort the open ones. Their messages stay claimed, so that no later
+    /// cumulative ack consumes the input of work that was rolled back.
+    pub(super) fn abandon_open_transactions(&mut self) {
+        let mut next = self.role.transactions.all.first();
+        while let Some(slot) = next {
+            next = self.role.transactions.table.next(slot);
+            if !self.role.transactions.is_committing(slot) {
+                self.finish_transaction(slot, Outcome::Unknown(UnknownReason::Aborted));
+            }
         }
     }
 }

@@ -75,7 +75,7 @@ impl<T: Sealed + ?Sized> Sealed for &T {
 /// Any [`Body`], so that the code behind a generic call exists once.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Payload<'a> {
-    pub(super) bytes: &'a [u8],
+    pub(crate) bytes: &'a [u8],
     pub(super) shared: Option<&'a Bytes>,
 }
 

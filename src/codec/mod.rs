@@ -1,5 +1,4 @@
 //! Frames in and out of buffers that grow.
-#![allow(dead_code)]
 
 mod body;
 mod buffer;

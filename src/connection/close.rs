@@ -10,11 +10,13 @@ pub struct CloseReason {
     pub(crate) frame_cut_short: bool,
     pub(crate) output_unsent: bool,
     pub(crate) backslash_in_connect: bool,
+    /// The close leads to `Stopped`.
+    pub(crate) is_final: bool,
 }
 
 impl CloseReason {
     pub(super) fn new(cause: Cause) -> Self {
-        Self { cause, frame_cut_short: false, output_unsent: false, backslash_in_connect: false }
+        Self { cause, frame_cut_short: false, output_unsent: false, backslash_in_connect: false, is_final: false }
     }
 
     /// Whether the session ended by DISCONNECT, with every receipt that it asked for.
@@ -144,6 +146,12 @@ impl From<Violation> for Cause {
     }
 }
 
+impl From<Limit> for Cause {
+    fn from(limit: Limit) -> Self {
+        Self::Limit(limit)
+    }
+}
+
 impl From<DecodeError> for Cause {
     fn from(error: DecodeError) -> Self {
         match error {
@@ -181,9 +189,6 @@ pub enum Violation {
     /// SUBSCRIBE used an id that is in use.
     #[error("SUBSCRIBE repeats the id of an open subscription")]
     DuplicateSubscription,
-    /// UNSUBSCRIBE named nothing.
-    #[error("UNSUBSCRIBE names no open subscription")]
-    UnknownSubscription,
     /// BEGIN used an id that is in use.
     #[error("BEGIN repeats the id of an open transaction")]
     DuplicateTransaction,
@@ -211,4 +216,7 @@ pub enum Limit {
     /// Open transactions.
     #[error("more than {0} open transactions")]
     Transactions(u32),
+    /// The length of the id in this header.
+    #[error("the {0} header is over the limit of {1} bytes")]
+    IdLength(&'static str, u32),
 }

@@ -86,7 +86,7 @@ impl<R: Role> Config<R> {
         self
     }
 
-    /// How long each step of closing may take. 10 s by default.
+    /// How long each step of closing may take, once earlier output has stopped moving. 10 s by default.
     pub fn close_timeout(mut self, timeout: Duration) -> Self {
         self.shared.close_timeout = timeout.into();
         self
@@ -111,7 +111,8 @@ impl<R: Role> Config<R> {
         self
     }
 
-    /// The unparsed input above which `wants_read` is false. 64 KiB by default.
+    /// How many bytes may be received since `poll_event` last returned `None` before `wants_read`
+    /// is false. 64 KiB by default.
     pub fn read_mark(mut self, bytes: usize) -> Self {
         self.shared.read_mark = bytes;
         self
@@ -123,15 +124,17 @@ impl<R: Role> Config<R> {
         self
     }
 
-    /// How many bytes of small frames `poll_transmit` joins. 64 KiB by default.
+    /// The size of the buffers from `poll_transmit`, which joins small frames and cuts large ones.
+    /// 64 KiB by default.
+    ///
     /// A `Bytes` body of a quarter of this, and over 512 bytes, is passed on without a copy.
     pub fn max_joined(mut self, bytes: usize) -> Self {
         self.shared.max_joined = bytes;
         self
     }
 
-    /// Makes each buffer from `poll_transmit` one whole frame or heart-beat, as WebSocket peers
-    /// expect. Every body is then copied.
+    /// Makes each buffer from `poll_transmit` one WebSocket message: a frame, a heart-beat, or
+    /// part of a large frame if the peer is known to join the parts.
     pub fn one_frame_per_buffer(mut self, on: bool) -> Self {
         self.shared.one_frame_per_buffer = on;
         self
@@ -160,6 +163,10 @@ impl Versions {
     /// Oldest first.
     pub(crate) fn iter(self) -> impl Iterator<Item = Version> {
         Version::ALL.into_iter().filter(move |&version| self.contains(version))
+    }
+
+    pub(crate) fn newest(self) -> Version {
+        self.iter().last().unwrap_or(Version::V1_0)
     }
 
     /// Writes them as one header.

@@ -4,7 +4,7 @@ use core::fmt;
 use bytes::{BufMut, Bytes, BytesMut};
 
 use super::link::Input;
-use super::{Cause, Link, Role, Timestamp};
+use super::{Cause, Link, Role, State, Timer, Timestamp};
 use crate::wire::DecodeError;
 
 const MAX_READ: usize = 4 << 20;
@@ -34,13 +34,20 @@ impl<R: Role> Connection<R> {
         Self { link, role, events: VecDeque::new() }
     }
 
+    /// Where the connection is in its life.
+    pub fn state(&self) -> State {
+        self.link.state
+    }
+
     /// Stores bytes from the transport. [`poll_event`](Self::poll_event) parses them.
     /// No bytes are not EOF, and bytes after the close are ignored.
     pub fn receive_bytes(&mut self, bytes: &[u8]) {
-        if self.link.input == Input::Open {
-            self.link.decoder.feed(bytes);
-            self.link.note_arrival(bytes.len());
+        match self.link.input {
+            Input::Stored => self.link.decoder.feed(bytes),
+            Input::Discarded => {}
+            Input::Ended => return,
         }
+        self.link.note_arrival(bytes.len());
     }
 
     /// Lets `read` append up to `max` bytes straight to the connection's buffer, as tokio's
@@ -72,12 +79,21 @@ impl<R: Role> Connection<R> {
         let start = buffer.len();
         let result = read(buffer, max);
         let len = buffer.len() - start;
-        if self.link.input == Input::Open {
-            self.link.note_arrival(len);
-        } else {
+        if self.link.input != Input::Stored {
             buffer.truncate(start);
         }
+        if self.link.input != Input::Ended {
+            self.link.note_arrival(len);
+        }
         result
+    }
+
+    /// Reports that bytes have arrived which the transport cannot hand over yet, such as part of a
+    /// large WebSocket message. The peer then counts as alive, and receipts that may stand behind
+    /// that message do not time out.
+    pub fn receive_progress(&mut self) {
+        self.link.restart_silence();
+        self.link.note_busy_for(super::Millis::ZERO);
     }
 
     /// Reports that the transport has ended, or that a dial or a write has failed.
@@ -87,13 +103,13 @@ impl<R: Role> Connection<R> {
 
     /// Records the time, and queues a heart-beat if one is due. Time that runs backwards is ignored.
     ///
-    /// Time-outs are judged by [`poll_event`](Self::poll_event), once it has seen all that arrived.
+    /// Time-outs are reported by [`poll_event`](Self::poll_event), once it has seen all that arrived.
     pub fn tick(&mut self, now: Timestamp) {
         let previous = self.link.timers.now();
         self.link.timers.advance(now);
         R::on_tick(self);
-        // Input that waits for us may be the peer's last word, so the silence after it is no fault.
-        if !self.wants_read() || self.link.has_news() && R::is_paused(self) {
+        // The peer cannot be heard while we are not reading.
+        if !self.wants_read() {
             self.link.restart_silence();
         }
         if self.link.tick(previous) {
@@ -110,8 +126,7 @@ impl<R: Role> Connection<R> {
     /// `None`. It is the time of the last tick when there is work to do at once.
     pub fn next_deadline(&self) -> Option<Timestamp> {
         let link = &self.link;
-        let is_ending = !link.is_live() && !link.is_closed();
-        if !self.events.is_empty() || is_ending || link.has_news() && self.can_parse() {
+        if !self.events.is_empty() || link.state == State::Closing || link.input_pending() && !R::is_paused(self) {
             return Some(link.timers.now());
         }
         if self.is_finished() {
@@ -128,14 +143,13 @@ impl<R: Role> Connection<R> {
         R::poll_event(self)
     }
 
-    /// The next buffer to write: joined small frames, or a large body as it was given.
+    /// The next buffer to write: small frames joined, or a part of a large one.
     ///
     /// Take one only when the last is written, so that back-pressure and time-outs see the truth.
     /// Ticking, polling events and any command can make one ready.
     pub fn poll_transmit(&mut self) -> Option<Bytes> {
         let was_full = self.link.is_output_full();
-        let bytes = self.link.outbox.take()?;
-        self.link.note_traffic();
+        let bytes = self.link.take_output()?;
         R::on_transmit(self, was_full);
         Some(bytes)
     }
@@ -155,7 +169,7 @@ impl<R: Role> Connection<R> {
 
     /// Whether `Closed` was polled and no output remains.
     pub fn is_finished(&self) -> bool {
-        self.link.is_closed() && self.events.is_empty() && self.link.outbox.is_empty()
+        self.link.state.is_closed() && self.events.is_empty() && self.link.outbox.is_empty()
     }
 
     /// Begins to close, unless that has begun: the first cause stands.
@@ -172,25 +186,29 @@ impl<R: Role> Connection<R> {
             if !self.events.is_empty() {
                 return self.events.pop_front();
             }
-            if self.can_parse() {
+            if !R::is_paused(self) {
                 match self.link.decoder.measure() {
-                    Ok(Some(len)) => match R::on_frame(self, len) {
-                        None => continue,
-                        event => return event,
-                    },
+                    Ok(Some(len)) => {
+                        self.link.frames_received += 1;
+                        if let Some(observer) = &mut self.link.observer {
+                            observer.see_received(self.link.decoder.peek(len));
+                        }
+                        match R::on_frame(self, len) {
+                            None => continue,
+                            event => return event,
+                        }
+                    }
                     Ok(None) => self.run_out_of_frames(),
-                    Err(error) => self.refuse_input(error),
+                    Err(error) => {
+                        R::on_malformed(self, error);
+                        continue;
+                    }
                 }
             }
-            if self.events.is_empty() && !self.judge() {
+            if self.events.is_empty() && !self.poll_close_or_timeout() {
                 return None;
             }
         }
-    }
-
-    #[inline]
-    fn can_parse(&self) -> bool {
-        self.link.input != Input::Dropped && !R::is_paused(self)
     }
 
     #[inline(never)]
@@ -198,32 +216,34 @@ impl<R: Role> Connection<R> {
         match self.link.decoder.next_piece() {
             Ok(Some((bytes, is_last))) => return R::on_piece(self, bytes, is_last),
             Ok(None) => self.link.note_parsed(),
-            Err(error) => return self.refuse_input(error),
+            Err(error) => return R::on_malformed(self, error),
         }
         R::on_parsed(self);
-        if self.link.input == Input::Ended && self.link.is_live() {
+        if self.link.has_input_ended() && self.link.is_live() {
             match self.link.decoder.finish() {
                 Ok(()) | Err(DecodeError::CutShort) => R::on_eof(self),
-                Err(error) => self.refuse_input(error),
+                Err(error) => R::on_malformed(self, error),
             }
         }
     }
 
-    #[cold]
-    fn refuse_input(&mut self, error: DecodeError) {
-        R::on_malformed(self, error);
-        self.link.drop_input();
-    }
-
     /// Acts on a close that was decided or a wait that has ended, and says whether there was one.
     #[inline(never)]
-    fn judge(&mut self) -> bool {
-        if let Some(reason) = self.link.take_close_reason() {
-            R::on_closed(self, reason);
-        } else if let Some(timer) = self.link.timers.take_due() {
+    fn poll_close_or_timeout(&mut self) -> bool {
+        if self.link.state == State::Closing {
+            R::wind_up(self);
+            // `Closed` is queued only when it will be returned next, so that the state changes with it.
+            if self.events.is_empty()
+                && let Some(reason) = self.link.finish_close()
+            {
+                let closed = R::on_closed(self, reason);
+                self.events.push_back(closed);
+            }
+            return true;
+        }
+        let Some(timer) = self.link.timers.take_due() else { return false };
+        if timer != Timer::Closing || !self.link.postpone_if_busy(timer, self.link.close_timeout) {
             R::on_timeout(self, timer);
-        } else {
-            return false;
         }
         true
     }
@@ -233,8 +253,8 @@ impl<R: Role> Connection<R> {
 impl<R: Role> fmt::Debug for Connection<R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Connection")
+            .field("state", &self.link.state)
             .field("role", &self.role)
-            .field("is_live", &self.link.is_live())
             .field("queued_output", &self.link.outbox.queued())
             .field("timers", &self.link.timers)
             .finish_non_exhaustive()

@@ -68,6 +68,19 @@ pub enum Error {
     /// The message was acked.
     #[error("the message was acked, so it cannot be nacked")]
     NackAfterAck,
+    /// This broker would not deliver a nacked message again.
+    #[error("this broker would not deliver a nacked message again: use discard to drop it, or leave it unacked")]
+    NackWouldDrop,
+    /// This broker would roll the transaction back.
+    #[error("this broker takes no NACK in a transaction: discard the message outside it")]
+    NackInTransaction,
+    /// The message is no longer this session's to settle, so the transaction can only be aborted.
+    /// This is the one refusal that changes something: `commit` is refused afterwards.
+    #[error("the message has expired or was settled before, so the transaction can only be aborted")]
+    CannotSettle,
+    /// An ack of the transaction cannot take effect. It stays open until it is aborted.
+    #[error("an ack of this transaction cannot take effect: abort it")]
+    TransactionFailed,
     /// An earlier message of the subscription is settled in another, open transaction.
     #[error("a cumulative ack or nack would cover the acks of another transaction: end that one first")]
     CoversOtherTransaction,
@@ -111,6 +124,10 @@ impl Error {
             Self::NackInAutoMode => "nack-in-auto-mode",
             Self::NackUnsupported => "nack-unsupported",
             Self::NackAfterAck => "nack-after-ack",
+            Self::NackWouldDrop => "nack-would-drop",
+            Self::NackInTransaction => "nack-in-transaction",
+            Self::CannotSettle => "cannot-settle",
+            Self::TransactionFailed => "transaction-failed",
             Self::CoversOtherTransaction => "covers-other-transaction",
             Self::InvalidSetting { .. } => "invalid-setting",
             Self::NoVersions => "no-versions",

@@ -5,7 +5,7 @@ use bytes::{Buf, BufMut};
 #[cfg(feature = "extra-platforms")]
 use portable_atomic::{AtomicUsize, Ordering};
 
-use super::{Error, Key};
+use super::{Error, Key, kind};
 
 /// When a subscription's messages count as consumed.
 ///
@@ -42,14 +42,14 @@ impl AckMode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SubscriptionId {
     pub(crate) owner: Owner,
-    pub(crate) key: Key,
+    pub(crate) key: Key<kind::Subscription>,
 }
 
 /// A transaction on one connection. It ends with the transport.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TransactionId {
     pub(crate) owner: Owner,
-    pub(crate) key: Key,
+    pub(crate) key: Key<kind::Transaction>,
 }
 
 macro_rules! plain_form {
@@ -85,6 +85,9 @@ plain_form!(SubscriptionId, TransactionId);
 pub(crate) struct Owner(usize);
 
 impl Owner {
+    /// For a message that no connection received.
+    pub(crate) const NOBODY: Self = Self(usize::MAX);
+
     pub(super) fn unique() -> Self {
         static CONNECTIONS: AtomicUsize = AtomicUsize::new(1);
         Self(CONNECTIONS.fetch_add(1, Ordering::Relaxed))

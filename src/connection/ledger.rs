@@ -1,156 +1,101 @@
 use alloc::vec::Vec;
 use core::ops;
 
-use super::{Chain, Kept, Key, Table};
-use crate::wire::Command;
+use super::kind::{Delivery, Subscription, Transaction};
+use super::{InlineBytes, Key, List, Slot, Table};
 
-/// The unsettled messages of a connection, and which of them an ack covers.
+/// The unsettled messages of a connection, by subscription and in the order of their delivery.
 ///
-/// Both ends keep one, so they agree on what is stale.
+/// Both ends keep one, so they agree on what is stale. `N` is what the role notes about a message.
 #[derive(Default)]
-pub(crate) struct Ledger {
-    entries: Table<Entry>,
+pub(crate) struct Ledger<N> {
+    entries: Table<Delivery, Entry<N>>,
     /// By the slot of the subscription.
-    chains: Vec<Chain>,
+    lists: Vec<List<Delivery>>,
 }
 
 #[derive(Default)]
-pub(crate) struct Entry {
+pub(crate) struct Entry<N> {
     /// What an ack names the message by. The usual ids of RabbitMQ and ActiveMQ fit inline.
-    pub(crate) id: Kept<64>,
-    /// The role's own note about the message.
-    pub(crate) tag: u64,
-    pub(crate) subscription: u32,
-    /// What an open transaction will make of it.
-    pub(crate) pending: Option<Verdict>,
-    transaction: u32,
+    pub(crate) id: InlineBytes<64>,
+    pub(crate) note: N,
+    pub(crate) subscription: Slot<Subscription>,
+    /// The transaction that will settle it, if that is committed.
+    pub(crate) claimed_by: Option<Slot<Transaction>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Verdict {
-    Ack,
-    Nack,
-}
-
-impl Verdict {
-    #[inline]
-    pub(crate) fn command(self) -> Command {
-        match self {
-            Self::Ack => Command::Ack,
-            Self::Nack => Command::Nack,
-        }
-    }
-}
-
-/// The messages that one transaction has acked or nacked.
-#[derive(Default)]
-pub(crate) struct Claims(Vec<Key>);
-
-/// Consecutive unsettled messages of one subscription.
-#[derive(Clone, Copy)]
-pub(crate) struct Span {
-    pub(crate) first: u32,
-    pub(crate) last: u32,
-}
-
-impl Ledger {
+impl<N: Default> Ledger<N> {
     pub(crate) fn len(&self) -> u32 {
         self.entries.len()
     }
 
     #[inline(always)]
-    pub(crate) fn open(&mut self, subscription: u32, serial: u64, id: &[u8], tag: u64) -> Key {
-        while self.chains.len() <= subscription as usize {
-            self.chains.push(Chain::EMPTY);
+    pub(crate) fn open(&mut self, subscription: Slot<Subscription>, serial: u64, id: &[u8], note: N) -> Key<Delivery> {
+        while self.lists.len() <= subscription.position() {
+            self.lists.push(List::default());
         }
-        let (key, entry) = self.entries.claim(&mut self.chains[subscription as usize], serial);
+        let (key, entry) = self.entries.occupy(&mut self.lists[subscription.position()], serial);
         entry.id.set(id);
-        (entry.tag, entry.subscription, entry.pending) = (tag, subscription, None);
+        (entry.note, entry.subscription, entry.claimed_by) = (note, subscription, None);
         key
     }
 
     #[inline]
-    pub(crate) fn get(&self, key: Key) -> Option<&Entry> {
+    pub(crate) fn get(&self, key: Key<Delivery>) -> Option<&Entry<N>> {
         self.entries.get(key)
     }
 
-    pub(crate) fn key(&self, slot: u32) -> Key {
+    #[inline]
+    pub(crate) fn key(&self, slot: Slot<Delivery>) -> Key<Delivery> {
         self.entries.key(slot)
     }
 
     /// The key that the next [`open`](Self::open) will return.
     #[inline]
-    pub(crate) fn next_key(&self, serial: u64) -> Key {
+    pub(crate) fn next_key(&self, serial: u64) -> Key<Delivery> {
         Key { serial, slot: self.entries.next_slot() }
     }
 
-    pub(crate) fn slots(&self) -> impl Iterator<Item = u32> {
-        self.chains.iter().flat_map(|&chain| self.entries.slots(chain))
+    pub(crate) fn slots(&self) -> impl Iterator<Item = Slot<Delivery>> {
+        self.lists.iter().flat_map(|&list| self.entries.slots(list))
     }
 
-    /// What settling the unclaimed message at `last` covers, or `None` if that would reach over
-    /// the claims of a transaction other than the one at slot `transaction`.
-    #[inline(always)]
-    pub(crate) fn span(&self, last: u32, is_cumulative: bool, transaction: Option<u32>) -> Option<Span> {
-        let mut first = last;
-        // Cumulative claims always form the start of a chain, so the first one met speaks for all.
-        while is_cumulative && let Some(earlier) = self.entries.previous(first) {
-            if self[earlier].pending.is_some() {
-                return (Some(self[earlier].transaction) == transaction).then_some(Span { first, last });
-            }
-            first = earlier;
-        }
-        Some(Span { first, last })
+    /// A subscription's messages, oldest first.
+    pub(crate) fn slots_of(&self, subscription: Slot<Subscription>) -> impl Iterator<Item = Slot<Delivery>> {
+        self.entries.slots(self.lists.get(subscription.position()).copied().unwrap_or_default())
     }
 
-    /// The slot after `slot` in `span`.
     #[inline]
-    pub(crate) fn next_in(&self, span: Span, slot: u32) -> Option<u32> {
-        if slot == span.last { None } else { self.entries.next(slot) }
+    pub(crate) fn oldest_of(&self, subscription: Slot<Subscription>) -> Option<Slot<Delivery>> {
+        self.lists.get(subscription.position())?.first()
     }
 
-    /// Settles a span for good, oldest first.
+    /// The message of the same subscription that came after this one.
+    #[inline]
+    pub(crate) fn next(&self, slot: Slot<Delivery>) -> Option<Slot<Delivery>> {
+        self.entries.next(slot)
+    }
+
+    /// The message of the same subscription that came before this one.
+    #[inline]
+    pub(crate) fn previous(&self, slot: Slot<Delivery>) -> Option<Slot<Delivery>> {
+        self.entries.previous(slot)
+    }
+
     #[inline(always)]
-    pub(crate) fn settle(&mut self, span: Span, mut settled: impl FnMut(Key, &Entry)) {
-        let mut next = Some(span.first);
-        while let Some(slot) = next {
-            next = self.next_in(span, slot);
-            settled(self.entries.key(slot), self.remove(slot));
-        }
-    }
-
-    /// Leaves a span to the transaction at slot `transaction`.
-    pub(crate) fn claim(&mut self, span: Span, verdict: Verdict, transaction: u32, claims: &mut Claims) {
-        let mut next = Some(span.first);
-        while let Some(slot) = next {
-            next = self.next_in(span, slot);
-            claims.0.push(self.entries.key(slot));
-            let entry = &mut self.entries[slot];
-            (entry.pending, entry.transaction) = (Some(verdict), transaction);
-        }
-    }
-
-    pub(crate) fn commit(&mut self, claims: Claims, mut settled: impl FnMut(Key, &Entry)) {
-        for key in claims.0 {
-            if self.get(key).is_some() {
-                settled(key, self.remove(key.slot));
-            }
-        }
-    }
-
-    /// Makes a transaction's messages due again.
-    pub(crate) fn abort(&mut self, claims: Claims) {
-        for key in claims.0 {
-            if self.get(key).is_some() {
-                self.entries[key.slot].pending = None;
-            }
-        }
+    pub(crate) fn remove(&mut self, slot: Slot<Delivery>) -> &Entry<N> {
+        let subscription = self[slot].subscription;
+        self.entries.free(&mut self.lists[subscription.position()], slot)
     }
 
     /// Removes a subscription's messages, oldest first, claimed or not.
-    pub(crate) fn drain(&mut self, subscription: u32, mut removed: impl FnMut(Key, &Entry)) {
-        while let Some(slot) = self.chains.get(subscription as usize).and_then(|chain| chain.first()) {
-            removed(self.entries.key(slot), self.remove(slot));
+    pub(crate) fn drain(
+        &mut self,
+        subscription: Slot<Subscription>,
+        mut removed: impl FnMut(Key<Delivery>, &Entry<N>),
+    ) {
+        while let Some(slot) = self.oldest_of(subscription) {
+            removed(self.key(slot), self.remove(slot));
         }
     }
 
@@ -160,19 +105,20 @@ impl Ledger {
             *self = Self::default();
         }
     }
+}
 
-    #[inline(always)]
-    fn remove(&mut self, slot: u32) -> &Entry {
-        let subscription = self[slot].subscription as usize;
-        self.entries.free(&mut self.chains[subscription], slot)
+impl<N> ops::Index<Slot<Delivery>> for Ledger<N> {
+    type Output = Entry<N>;
+
+    #[inline]
+    fn index(&self, slot: Slot<Delivery>) -> &Entry<N> {
+        &self.entries[slot]
     }
 }
 
-impl ops::Index<u32> for Ledger {
-    type Output = Entry;
-
+impl<N> ops::IndexMut<Slot<Delivery>> for Ledger<N> {
     #[inline]
-    fn index(&self, slot: u32) -> &Entry {
-        &self.entries[slot]
+    fn index_mut(&mut self, slot: Slot<Delivery>) -> &mut Entry<N> {
+        &mut self.entries[slot]
     }
 }

@@ -1,15 +1,23 @@
 use alloc::boxed::Box;
 
+use bytes::Bytes;
+
+use super::observe::Observer;
 use super::timers::Timers;
-use super::{Cause, CloseReason, Error, HeartBeat, Millis, Owner, SharedSettings, Timer, Timestamp};
+use super::{Cause, CloseReason, Error, HeartBeat, Millis, Owner, SharedSettings, State, Timer, Timestamp};
 use crate::codec::{Decoder, Outbox, Payload};
 use crate::wire::{Command, EncodeError, Version, Writer};
 
 /// Buffers up to this size wait for the next tick to be given back. Larger ones ask for that tick.
 const WORTH_A_TICK: usize = 1024;
+/// A longer buffer moves out of sight for a while on a slow link, so time-outs allow for it.
+const LONG_BUFFER: usize = 64 << 10;
+/// The slowest link that is allowed for: 64 kbit/s.
+const SLOWEST_BYTES_PER_MILLI: usize = 8;
 
-/// One transport's input, output and time: all of a connection that has no role.
+/// One transport's state, input, output and time: all of a connection that has no role.
 pub(crate) struct Link {
+    pub(crate) state: State,
     pub(crate) decoder: Decoder,
     pub(crate) outbox: Outbox,
     pub(crate) timers: Timers,
@@ -17,12 +25,20 @@ pub(crate) struct Link {
     /// The version whose escapes are in force.
     pub(crate) dialect: Version,
     pub(crate) close_timeout: Millis,
-    /// Set from the decision to close until `Closed` is queued.
-    ending: Option<Box<CloseReason>>,
-    is_closed: bool,
+    pub(crate) frames_received: u64,
+    pub(crate) bytes_received: u64,
+    pub(super) bytes_sent: u64,
+    pub(super) observer: Option<Box<Observer>>,
+    /// What `Closed` will say. It is set exactly in the state `Closing`.
+    pub(crate) close_reason: Option<Box<CloseReason>>,
     pub(super) input: Input,
-    has_news: bool,
-    arrived: usize,
+    input_pending: bool,
+    /// The bytes received since `poll_event` last ran out of input.
+    unpolled: usize,
+    /// Until when a large frame is, or may be, crossing the link and holding up all behind it.
+    busy_until: Timestamp,
+    /// The end of the output that was queued when the current step of closing began.
+    closing_backlog: u64,
     read_mark: usize,
     output_mark: usize,
     heart_beat: HeartBeat,
@@ -33,13 +49,14 @@ pub(crate) struct Link {
     usage: Usage,
 }
 
+/// What happens to bytes from the transport.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Input {
-    Open,
-    /// Nothing more comes, but what is stored is still to be parsed.
+    Stored,
+    /// They cannot be parsed. Reading goes on, since closing on unread input resets a socket.
+    Discarded,
+    /// No more are read.
     Ended,
-    /// What is stored does not count either.
-    Dropped,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,19 +68,25 @@ enum Usage {
 }
 
 impl Link {
-    pub(crate) fn new(settings: &SharedSettings) -> Self {
+    pub(crate) fn new(settings: &SharedSettings, state: State) -> Self {
         Self {
+            state,
             decoder: Decoder::with_room(settings.limits, settings.read_mark),
             outbox: Outbox::new(settings.max_joined, settings.one_frame_per_buffer),
             timers: Timers::new(settings.tick_within, settings.overdue_after),
             owner: Owner::unique(),
             dialect: Version::V1_0,
             close_timeout: settings.close_timeout,
-            ending: None,
-            is_closed: false,
-            input: Input::Open,
-            has_news: false,
-            arrived: 0,
+            frames_received: 0,
+            bytes_received: 0,
+            bytes_sent: 0,
+            observer: None,
+            close_reason: None,
+            input: Input::Stored,
+            input_pending: false,
+            unpolled: 0,
+            busy_until: Timestamp::default(),
+            closing_backlog: 0,
             read_mark: settings.read_mark,
             output_mark: settings.output_mark,
             heart_beat: HeartBeat::NONE,
@@ -77,8 +100,11 @@ impl Link {
 
     /// Readies a closed link for a new transport.
     pub(crate) fn reopen(&mut self) {
-        (self.is_closed, self.input, self.arrived) = (false, Input::Open, 0);
-        self.dialect = Version::V1_0;
+        (self.state, self.input, self.unpolled) = (State::Dialling, Input::Stored, 0);
+        (self.dialect, self.busy_until) = (Version::V1_0, Timestamp::default());
+        if let Some(observer) = &mut self.observer {
+            observer.restart();
+        }
     }
 
     pub(crate) fn set_dialect(&mut self, dialect: Version) {
@@ -86,8 +112,9 @@ impl Link {
         self.decoder.set_version(dialect);
     }
 
-    /// Ends the handshake's wait and starts the heart-beats.
+    /// Ends the handshake and starts the heart-beats.
     pub(crate) fn start_session(&mut self, heart_beat: HeartBeat) {
+        self.state = State::Open;
         self.timers.stop(Timer::Handshake);
         self.heart_beat = heart_beat;
         self.restart_silence();
@@ -106,7 +133,7 @@ impl Link {
     }
 
     #[inline]
-    pub(super) fn restart_silence(&mut self) {
+    pub(crate) fn restart_silence(&mut self) {
         if self.heart_beat.receive != Millis::ZERO {
             let patience = self.heart_beat.receive.0.saturating_mul(self.missed_beats.into());
             self.timers.start(Timer::Silence, Millis(patience));
@@ -116,8 +143,9 @@ impl Link {
     #[inline]
     pub(super) fn note_arrival(&mut self, len: usize) {
         if len != 0 {
-            self.arrived = self.arrived.saturating_add(len);
-            self.has_news = true;
+            self.bytes_received += len as u64;
+            self.unpolled = self.unpolled.saturating_add(len);
+            self.input_pending = true;
             self.restart_silence();
         }
     }
@@ -128,52 +156,51 @@ impl Link {
         if !self.wants_read() {
             self.restart_silence();
         }
-        if core::mem::take(&mut self.arrived) != 0 {
-            self.note_traffic();
+        if core::mem::take(&mut self.unpolled) != 0 {
+            self.usage = Usage::Busy;
         }
-        self.has_news = false;
+        self.input_pending = false;
     }
 
     /// Whether input or EOF has come that `poll_event` has not got to the end of.
     #[inline]
-    pub(crate) fn has_news(&self) -> bool {
-        self.has_news
-    }
-
-    #[inline]
-    pub(super) fn note_traffic(&mut self) {
-        self.usage = Usage::Busy;
+    pub(crate) fn input_pending(&self) -> bool {
+        self.input_pending
     }
 
     #[inline]
     pub(super) fn wants_read(&self) -> bool {
-        self.input == Input::Open && self.arrived <= self.read_mark
+        self.input != Input::Ended && self.unpolled <= self.read_mark
     }
 
     /// Whether EOF has come or a close was decided.
     #[inline]
     pub(crate) fn has_input_ended(&self) -> bool {
-        self.input != Input::Open
+        self.input == Input::Ended
     }
 
     /// Takes no more input. What is stored is still parsed.
     pub(super) fn end_input(&mut self) {
-        if self.input == Input::Open {
-            (self.input, self.has_news) = (Input::Ended, true);
-            self.stop_listening();
+        if self.input != Input::Ended {
+            (self.input, self.input_pending) = (Input::Ended, true);
+            self.heart_beat.receive = Millis::ZERO;
+            self.timers.stop(Timer::Silence);
         }
     }
 
     /// Takes no more input, and forgets what is stored.
     pub(crate) fn drop_input(&mut self) {
-        self.input = Input::Dropped;
+        self.end_input();
         self.decoder.clear();
-        self.stop_listening();
+        self.input_pending = false;
     }
 
-    fn stop_listening(&mut self) {
-        self.heart_beat.receive = Millis::ZERO;
-        self.timers.stop(Timer::Silence);
+    /// Forgets what is stored, and reads on only to find the EOF.
+    pub(crate) fn discard_input(&mut self) {
+        self.decoder.clear();
+        if self.input == Input::Stored {
+            self.input = Input::Discarded;
+        }
     }
 
     #[inline]
@@ -192,15 +219,53 @@ impl Link {
     }
 
     /// Writes a frame whose headers are the connection's own or have been checked.
+    #[inline(never)]
     pub(crate) fn write_own(&mut self, command: Command, body: Payload<'_>, headers: &dyn Fn(&mut Writer<'_>)) {
         let written = self.write(command, body, headers);
         debug_assert_eq!(written, Ok(()));
     }
 
+    pub(super) fn take_output(&mut self) -> Option<Bytes> {
+        let is_backlog = self.outbox.taken() < self.closing_backlog;
+        let bytes = self.outbox.take()?;
+        self.usage = Usage::Busy;
+        self.bytes_sent += bytes.len() as u64;
+        if is_backlog && !self.timers.is_off(Timer::Closing) {
+            self.timers.start(Timer::Closing, self.close_timeout);
+        }
+        if bytes.len() > LONG_BUFFER {
+            self.note_busy_for(Millis::saturating((bytes.len() / SLOWEST_BYTES_PER_MILLI) as u64));
+        }
+        if let Some(observer) = &mut self.observer {
+            observer.see_sent(&bytes, self.dialect);
+        }
+        Some(bytes)
+    }
+
+    /// A large frame is crossing the link, and may take this much longer.
+    pub(crate) fn note_busy_for(&mut self, span: Millis) {
+        self.busy_until = self.busy_until.max(self.timers.now().after(span).unwrap_or_default());
+    }
+
+    /// Starts a timer that has ended over, unless the link has been free of large frames for its
+    /// whole `span`. Says whether it did.
+    pub(crate) fn postpone_if_busy(&mut self, timer: Timer, span: Millis) -> bool {
+        let was_busy = self.busy_until != Timestamp::default();
+        let end = self.busy_until.after(span).filter(|&end| was_busy && end > self.timers.now());
+        self.timers.set(timer, end);
+        end.is_some()
+    }
+
+    /// Starts a step of closing. The time-out starts over while the output that is queued now moves.
+    pub(crate) fn start_closing_step(&mut self, timeout: Millis) {
+        self.closing_backlog = self.outbox.written();
+        self.timers.start(Timer::Closing, timeout);
+    }
+
     /// Whether no close has been decided.
     #[inline]
     pub(crate) fn is_live(&self) -> bool {
-        self.ending.is_none() && !self.is_closed
+        self.state.is_live()
     }
 
     #[inline]
@@ -208,24 +273,26 @@ impl Link {
         if self.is_live() { Ok(()) } else { Err(Error::Closed) }
     }
 
-    #[inline]
-    pub(crate) fn is_closed(&self) -> bool {
-        self.is_closed
-    }
-
     /// Decides to close a live link. The role fills in the rest of the reason.
     pub(crate) fn end(&mut self, cause: Cause) -> &mut CloseReason {
+        let mut reason = Box::new(CloseReason::new(cause));
+        // Without a session, stored frames mean nothing.
+        if self.state.is_handshake() {
+            reason.frame_cut_short = !self.input_pending && self.is_inside_frame();
+            self.drop_input();
+        }
+        self.state = State::Closing;
         self.end_input();
         self.stop_beating();
         self.timers.stop_all();
-        self.ending.insert(Box::new(CloseReason::new(cause)))
+        self.close_reason.insert(reason)
     }
 
     /// Completes a close that was decided, once no whole frame is left.
-    pub(super) fn take_close_reason(&mut self) -> Option<CloseReason> {
-        let mut reason = *self.ending.take()?;
+    pub(super) fn finish_close(&mut self) -> Option<CloseReason> {
+        let mut reason = *self.close_reason.take()?;
         reason.frame_cut_short |= self.is_inside_frame();
-        self.is_closed = true;
+        self.state = if reason.is_final { State::Stopped } else { State::Closed };
         self.drop_input();
         Some(reason)
     }

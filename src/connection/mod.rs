@@ -1,4 +1,4 @@
-//! What both roles share: the drive loop, timers, heart-beats, closing and bookkeeping.
+//! What both roles share: the state, the drive loop, timers, heart-beats, closing and bookkeeping.
 
 mod close;
 mod config;
@@ -7,11 +7,14 @@ mod error;
 mod handle;
 mod heart_beat;
 mod index;
-mod kept;
+mod inline_bytes;
 mod ledger;
 mod link;
+mod observe;
 mod options;
 mod role;
+mod slot;
+mod state;
 mod table;
 mod time;
 mod timers;
@@ -21,20 +24,23 @@ pub use config::Config;
 pub use drive::Connection;
 pub use error::Error;
 pub use handle::{AckMode, SubscriptionId, TransactionId};
+pub use observe::{Direction, Stats};
 pub use options::Options;
 pub use role::Role;
+pub use state::State;
 pub use time::Timestamp;
 pub(crate) use {
     config::{SharedSettings, Versions},
     handle::Owner,
     heart_beat::HeartBeat,
     index::Index,
-    kept::Kept,
-    ledger::{Claims, Entry, Ledger, Span, Verdict},
+    inline_bytes::InlineBytes,
+    ledger::{Entry, Ledger},
     link::Link,
-    options::is_reserved,
+    options::{Headers, is_reserved},
     role::Session,
-    table::{Chain, Key, Table},
+    slot::{Key, Slot, kind},
+    table::{List, Table},
     time::Millis,
     timers::Timer,
 };

@@ -1,16 +1,16 @@
-use alloc::borrow::Cow;
+use alloc::{borrow::Cow, string::String, vec::Vec};
 use core::fmt;
 
 use smallvec::SmallVec;
 
 use super::{Error, TransactionId};
-use crate::wire::{Command, Excerpt, Frame, Text, Writer};
+use crate::wire::{Command, EncodeError, Excerpt, Frame, Text, Version, Writer};
 
-/// Extras for one command: headers, a receipt, a transaction.
+/// Extras for one command: headers, a receipt, a transaction, a prefetch limit.
 ///
 /// ```
 /// # use stomp_proto::Options;
-/// let options = Options::new().header("persistent", "true").header("priority", 7.to_string()).receipt(1);
+/// let options = Options::new().header("type", "order").header("priority", 7.to_string()).receipt(1);
 /// ```
 #[derive(Clone, Default)]
 #[must_use]
@@ -18,12 +18,32 @@ pub struct Options<'a> {
     pub(crate) headers: SmallVec<[(Cow<'a, str>, Cow<'a, str>); 4]>,
     pub(crate) receipt: Option<u64>,
     pub(crate) transaction: Option<TransactionId>,
+    pub(crate) prefetch: Option<u32>,
     /// With the function that writes it, so that firmware that never forwards does not link it.
     forwarded: Option<(&'a Frame, WriteForwarded)>,
     omits_content_length: bool,
 }
 
-type WriteForwarded = fn(&Options<'_>, &Frame, &mut Writer<'_>);
+type WriteForwarded = fn(&Options<'_>, &Frame, &mut Writer<'_>, IsWanted<'_>);
+
+/// Whether a forwarded header, by its name and value, is to be passed on.
+type IsWanted<'a> = &'a dyn Fn(Text<'_>, Text<'_>) -> bool;
+
+/// Headers that outlive their call, for a frame that is written later.
+#[derive(Clone, Default)]
+pub(crate) struct Headers(pub(crate) Vec<(String, String)>);
+
+impl Headers {
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.0.iter().any(|(set, _)| set == name)
+    }
+
+    pub(crate) fn write(&self, writer: &mut Writer<'_>) {
+        for (name, value) in &self.0 {
+            writer.header(name, value);
+        }
+    }
+}
 
 impl<'a> Options<'a> {
     /// No extras.
@@ -33,6 +53,7 @@ impl<'a> Options<'a> {
             headers: SmallVec::new_const(),
             receipt: None,
             transaction: None,
+            prefetch: None,
             forwarded: None,
             omits_content_length: false,
         }
@@ -54,10 +75,20 @@ impl<'a> Options<'a> {
         self
     }
 
-    /// Makes a send, ack or nack part of a transaction.
+    /// Makes a send, ack, nack or discard part of a transaction.
     #[inline]
     pub fn transaction(mut self, transaction: &TransactionId) -> Self {
         self.transaction = Some(*transaction);
+        self
+    }
+
+    /// Limits how many unacked messages the broker sends to a subscription. At least 1.
+    ///
+    /// It becomes the header that the broker reads, unless you set that one yourself. Artemis
+    /// counts bytes, so there it is a hint, at 1 KiB a message. Vert.x and Spring have no limit.
+    #[inline]
+    pub fn prefetch(mut self, count: u32) -> Self {
+        self.prefetch = Some(count.max(1));
         self
     }
 
@@ -71,7 +102,8 @@ impl<'a> Options<'a> {
     /// Passes on a received message's headers in a send or a delivery.
     ///
     /// It leaves out the protocol's own, repeats, those set with [`header`](Self::header) and
-    /// those that the version cannot carry.
+    /// those that the version cannot carry. A send also leaves out the headers that declare or
+    /// choose a queue, and `persistent:false`.
     pub fn forward(mut self, message: &'a Frame) -> Self {
         self.forwarded = Some((message, write_forwarded));
         self
@@ -90,6 +122,8 @@ impl<'a> Options<'a> {
             "forward"
         } else if self.receipt.is_some() && matches!(command, Command::Message | Command::Connected) {
             "receipt"
+        } else if self.prefetch.is_some() && command != Command::Subscribe {
+            "prefetch"
         } else {
             return Ok(());
         };
@@ -98,15 +132,54 @@ impl<'a> Options<'a> {
 
     #[inline(always)]
     pub(crate) fn write(&self, writer: &mut Writer<'_>) {
+        self.write_filtered(writer, |_, _| true, &|_, _| true);
+    }
+
+    /// Writes the caller's headers that `keeps` picks, and the forwarded ones that `forwards` picks.
+    #[inline(always)]
+    pub(crate) fn write_filtered(
+        &self,
+        writer: &mut Writer<'_>,
+        keeps: impl Fn(&str, &str) -> bool,
+        forwards: IsWanted<'_>,
+    ) {
         for (name, value) in &self.headers {
-            writer.header(name, value);
+            if keeps(name, value) {
+                writer.header(name, value);
+            }
         }
         if let Some((message, write)) = self.forwarded {
-            write(self, message, writer);
+            write(self, message, writer, forwards);
         }
         if self.omits_content_length {
             writer.without_content_length();
         }
+    }
+
+    /// Whether the caller has set this header.
+    #[inline]
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.headers.iter().any(|(set, _)| set == name)
+    }
+
+    pub(crate) fn forwards(&self, name: &str) -> bool {
+        self.forwarded.is_some_and(|(message, _)| message.header(name).is_some())
+    }
+
+    /// The headers, for a frame that is written later. They are checked now.
+    pub(crate) fn keep_headers(&self, command: Command, version: Version) -> Result<Headers, EncodeError> {
+        let headers = Headers(self.headers.iter().map(|(name, value)| ((**name).into(), (**value).into())).collect());
+        Writer::check(command, version, &|writer| headers.write(writer)).map(|()| headers)
+    }
+
+    /// A frame with these headers that no connection has received.
+    pub(crate) fn make_frame(&self, command: Command, destination: &str, body: &[u8]) -> Result<Frame, Error> {
+        let mut bytes = Vec::new();
+        crate::encode(&mut bytes, command, Version::V1_2, body, |writer| {
+            writer.standard("destination", destination);
+            self.write(writer);
+        })?;
+        Ok(Frame::parse_own(bytes))
     }
 }
 
@@ -127,18 +200,20 @@ pub(crate) fn is_reserved(command: Command, name: &[u8]) -> bool {
     has(reserved) || has(&["content-length", "receipt", "transaction"])
 }
 
-fn write_forwarded(options: &Options<'_>, message: &Frame, writer: &mut Writer<'_>) {
-    let is_wanted = |name: &Text<'_>| {
+fn write_forwarded(options: &Options<'_>, message: &Frame, writer: &mut Writer<'_>, is_wanted: IsWanted<'_>) {
+    let is_free = |name: &Text<'_>| {
         !is_reserved(Command::Message, name.as_wire()) && !options.headers.iter().any(|(set, _)| *name == **set)
     };
-    let mut headers: SmallVec<[_; 16]> = message.headers().filter(|(name, _)| is_wanted(name)).enumerate().collect();
+    let mut headers: SmallVec<[_; 16]> = message.headers().filter(|(name, _)| is_free(name)).enumerate().collect();
     // Sorting finds the repeats among thousands of headers without comparing every pair.
     headers.sort_unstable_by_key(|(position, (name, _))| (name.as_wire(), *position));
     headers.dedup_by_key(|(_, (name, _))| name.as_wire());
     headers.sort_unstable_by_key(|(position, _)| *position);
     for (_, (name, value)) in headers {
-        // One header that cannot be carried must not hold the message back.
-        let _ = writer.try_header(name, value);
+        if is_wanted(name, value) {
+            // One header that cannot be carried must not hold the message back.
+            let _ = writer.try_header(name, value);
+        }
     }
 }
 

@@ -7,15 +7,23 @@ use crate::wire::DecodeError;
 
 /// Which end a [`Connection`] is: [`Client`](crate::Client) or [`Server`](crate::Server).
 ///
-/// The trait is sealed. It lets one driver serve both ends.
+/// It lets one driver serve both ends. The trait is sealed, and its hooks are private:
+///
+/// ```compile_fail,E0624
+/// use stomp_proto::{Cause, Connection, Role};
+///
+/// fn fake_a_graceful_close<R: Role>(connection: &mut Connection<R>) {
+///     R::end(connection, Cause::Disconnected);
+/// }
+/// ```
+#[expect(private_bounds, reason = "a private supertrait keeps its methods from callers")]
 pub trait Role: Session + Debug + Send + Sync + 'static {
     /// What [`Connection::poll_event`] returns.
     type Event: Debug + Send + Sync + 'static;
 }
 
 /// What the drive loop leaves to the role.
-#[doc(hidden)]
-pub trait Session: Sized {
+pub(crate) trait Session: Sized {
     type Settings: Clone + Debug + Send + Sync;
 
     /// Calls [`Connection::next_event`], so that it is optimised together with the role's code.
@@ -43,6 +51,7 @@ pub trait Session: Sized {
     {
     }
 
+    /// The decoder has failed. The role mends that or drops the input.
     fn on_malformed(connection: &mut Connection<Self>, error: DecodeError)
     where
         Self: Role;
@@ -72,13 +81,20 @@ pub trait Session: Sized {
     where
         Self: Role;
 
-    /// Begins to close. Whole frames that have arrived are still parsed.
+    /// Moves a live connection to `Closing`. Whole frames of its session are still parsed.
     fn end(connection: &mut Connection<Self>, cause: Cause)
     where
         Self: Role;
 
-    /// Queues the last events of the attempt, ending in `Closed`.
-    fn on_closed(connection: &mut Connection<Self>, reason: CloseReason)
+    /// Queues the events that have to come before `Closed`. It is called until it queues none.
+    fn wind_up(_connection: &mut Connection<Self>)
+    where
+        Self: Role,
+    {
+    }
+
+    /// Makes the `Closed` event.
+    fn on_closed(connection: &mut Connection<Self>, reason: CloseReason) -> <Self as Role>::Event
     where
         Self: Role;
 

@@ -3,183 +3,155 @@
 use alloc::vec::Vec;
 use core::ops;
 
-use bytes::{Buf, BufMut};
+use super::{Key, Slot};
 
-const NONE: u32 = u32::MAX;
-
-/// Names a value in a [`Table`]. Slots are used again and serials are not, so a key that has
-/// outlived its value finds nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[repr(Rust, packed(4))]
-pub(crate) struct Key {
-    pub(crate) serial: u64,
-    pub(crate) slot: u32,
-}
-
-impl Key {
-    pub(crate) const NONE: Self = Self { serial: 0, slot: NONE };
-
-    #[inline]
-    pub(crate) fn write(self, room: &mut &mut [u8]) {
-        room.put_u64_le(self.serial);
-        room.put_u32_le(self.slot);
-    }
-
-    #[inline]
-    pub(crate) fn read(bytes: &mut &[u8]) -> Self {
-        Self { serial: bytes.get_u64_le(), slot: bytes.get_u32_le() }
-    }
-}
-
-/// Some of a table's values, oldest first. Each value is in exactly one chain.
+/// Some of a table's values, oldest first. Each value is in exactly one list.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Chain {
-    first: u32,
-    last: u32,
+pub(crate) struct List<K> {
+    first: Slot<K>,
+    last: Slot<K>,
 }
 
-impl Chain {
-    pub(crate) const EMPTY: Self = Self { first: NONE, last: NONE };
-
+impl<K> List<K> {
     #[inline]
-    pub(crate) fn first(self) -> Option<u32> {
-        slot(self.first)
+    pub(crate) fn first(self) -> Option<Slot<K>> {
+        self.first.existing()
     }
 }
 
-impl Default for Chain {
+impl<K> Default for List<K> {
     fn default() -> Self {
-        Self::EMPTY
+        Self { first: Slot::NONE, last: Slot::NONE }
     }
 }
 
-#[inline]
-fn slot(link: u32) -> Option<u32> {
-    (link != NONE).then_some(link)
-}
-
-struct Node<T> {
+struct Node<K, T> {
     /// 0 while the slot is free.
     serial: u64,
-    previous: u32,
-    next: u32,
+    previous: Slot<K>,
+    next: Slot<K>,
     value: T,
 }
 
-/// A slab whose values are linked in [`Chain`]s.
-pub(crate) struct Table<T> {
-    nodes: Vec<Node<T>>,
-    first_free: u32,
+/// A slab whose values are linked in [`List`]s.
+pub(crate) struct Table<K, T> {
+    nodes: Vec<Node<K, T>>,
+    first_free: Slot<K>,
     len: u32,
 }
 
-impl<T> Default for Table<T> {
+impl<K, T> Default for Table<K, T> {
     fn default() -> Self {
-        Self { nodes: Vec::new(), first_free: NONE, len: 0 }
+        Self { nodes: Vec::new(), first_free: Slot::NONE, len: 0 }
     }
 }
 
-impl<T: Default> Table<T> {
+impl<K: Copy, T: Default> Table<K, T> {
     #[inline]
     pub(crate) fn len(&self) -> u32 {
         self.len
     }
 
-    /// Adds a slot at the end of `chain`. It still holds its last value, whose allocations can be
+    /// Adds a slot at the end of `list`. It still holds its last value, whose allocations can be
     /// used again.
     #[inline(always)]
-    pub(crate) fn claim(&mut self, chain: &mut Chain, serial: u64) -> (Key, &mut T) {
-        if self.first_free == NONE {
+    pub(crate) fn occupy(&mut self, list: &mut List<K>, serial: u64) -> (Key<K>, &mut T) {
+        if self.first_free.existing().is_none() {
             self.add_free_slot();
         }
         let slot = self.first_free;
-        self.first_free = self.nodes[slot as usize].next;
+        self.first_free = self.nodes[slot.position()].next;
         self.len += 1;
-        self.link(chain, slot);
-        let node = &mut self.nodes[slot as usize];
+        self.link(list, slot);
+        let node = &mut self.nodes[slot.position()];
         node.serial = serial;
         (Key { serial, slot }, &mut node.value)
     }
 
-    pub(crate) fn insert(&mut self, chain: &mut Chain, serial: u64, value: T) -> Key {
-        let (key, place) = self.claim(chain, serial);
+    pub(crate) fn insert(&mut self, list: &mut List<K>, serial: u64, value: T) -> Key<K> {
+        let (key, place) = self.occupy(list, serial);
         *place = value;
         key
     }
 
     /// The slot that will be used next.
     #[inline]
-    pub(crate) fn next_slot(&self) -> u32 {
-        slot(self.first_free).unwrap_or(self.nodes.len() as u32)
+    pub(crate) fn next_slot(&self) -> Slot<K> {
+        self.first_free.existing().unwrap_or(Slot::new(self.nodes.len() as u32))
     }
 
     #[inline(never)]
     fn add_free_slot(&mut self) {
-        self.first_free = self.nodes.len() as u32;
+        self.first_free = self.next_slot();
         // Most tables hold one value, and `push` would make room for four.
         self.nodes.reserve_exact(self.nodes.is_empty().into());
-        self.nodes.push(Node { serial: 0, previous: NONE, next: NONE, value: T::default() });
+        self.nodes.push(Node { serial: 0, previous: Slot::NONE, next: Slot::NONE, value: T::default() });
     }
 
     /// Frees a slot, leaving its value in place.
     #[inline(always)]
-    pub(crate) fn free(&mut self, chain: &mut Chain, slot: u32) -> &mut T {
-        self.unlink(chain, slot);
+    pub(crate) fn free(&mut self, list: &mut List<K>, slot: Slot<K>) -> &mut T {
+        self.unlink(list, slot);
         self.len -= 1;
-        let node = &mut self.nodes[slot as usize];
+        let node = &mut self.nodes[slot.position()];
         node.serial = 0;
         node.next = core::mem::replace(&mut self.first_free, slot);
         &mut node.value
     }
 
-    pub(crate) fn remove(&mut self, chain: &mut Chain, slot: u32) -> T {
-        core::mem::take(self.free(chain, slot))
+    pub(crate) fn remove(&mut self, list: &mut List<K>, slot: Slot<K>) -> T {
+        core::mem::take(self.free(list, slot))
     }
 
-    /// Moves a value to the end of another chain.
-    pub(crate) fn relink(&mut self, from: &mut Chain, to: &mut Chain, slot: u32) {
+    /// Moves a value to the end of another list.
+    pub(crate) fn relink(&mut self, from: &mut List<K>, to: &mut List<K>, slot: Slot<K>) {
         self.unlink(from, slot);
         self.link(to, slot);
     }
 
     #[inline(always)]
-    fn link(&mut self, chain: &mut Chain, slot: u32) {
-        let previous = core::mem::replace(&mut chain.last, slot);
-        *self.nodes.get_mut(previous as usize).map_or(&mut chain.first, |node| &mut node.next) = slot;
-        let node = &mut self.nodes[slot as usize];
-        (node.previous, node.next) = (previous, NONE);
+    fn link(&mut self, list: &mut List<K>, slot: Slot<K>) {
+        let previous = core::mem::replace(&mut list.last, slot);
+        *self.nodes.get_mut(previous.position()).map_or(&mut list.first, |node| &mut node.next) = slot;
+        let node = &mut self.nodes[slot.position()];
+        (node.previous, node.next) = (previous, Slot::NONE);
     }
 
     #[inline(always)]
-    fn unlink(&mut self, chain: &mut Chain, slot: u32) {
-        let Node { previous, next, .. } = self.nodes[slot as usize];
-        *self.nodes.get_mut(previous as usize).map_or(&mut chain.first, |node| &mut node.next) = next;
-        *self.nodes.get_mut(next as usize).map_or(&mut chain.last, |node| &mut node.previous) = previous;
+    fn unlink(&mut self, list: &mut List<K>, slot: Slot<K>) {
+        let Node { previous, next, .. } = self.nodes[slot.position()];
+        *self.nodes.get_mut(previous.position()).map_or(&mut list.first, |node| &mut node.next) = next;
+        *self.nodes.get_mut(next.position()).map_or(&mut list.last, |node| &mut node.previous) = previous;
     }
 
     #[inline]
-    pub(crate) fn get(&self, key: Key) -> Option<&T> {
-        let node = self.nodes.get(key.slot as usize)?;
+    pub(crate) fn get(&self, key: Key<K>) -> Option<&T> {
+        let node = self.nodes.get(key.slot.position())?;
         (node.serial == key.serial && node.serial != 0).then_some(&node.value)
     }
 
     #[inline]
-    pub(crate) fn key(&self, slot: u32) -> Key {
-        Key { serial: self.nodes[slot as usize].serial, slot }
+    pub(crate) fn contains(&self, key: Key<K>) -> bool {
+        self.get(key).is_some()
     }
 
     #[inline]
-    pub(crate) fn next(&self, after: u32) -> Option<u32> {
-        slot(self.nodes[after as usize].next)
+    pub(crate) fn key(&self, slot: Slot<K>) -> Key<K> {
+        Key { serial: self.nodes[slot.position()].serial, slot }
     }
 
     #[inline]
-    pub(crate) fn previous(&self, before: u32) -> Option<u32> {
-        slot(self.nodes[before as usize].previous)
+    pub(crate) fn next(&self, after: Slot<K>) -> Option<Slot<K>> {
+        self.nodes[after.position()].next.existing()
     }
 
-    pub(crate) fn slots(&self, chain: Chain) -> impl Iterator<Item = u32> {
-        core::iter::successors(chain.first(), |&slot| self.next(slot))
+    #[inline]
+    pub(crate) fn previous(&self, before: Slot<K>) -> Option<Slot<K>> {
+        self.nodes[before.position()].previous.existing()
+    }
+
+    pub(crate) fn slots(&self, list: List<K>) -> impl Iterator<Item = Slot<K>> {
+        core::iter::successors(list.first(), |&slot| self.next(slot))
     }
 
     /// Gives the memory back if nothing is stored.
@@ -190,18 +162,18 @@ impl<T: Default> Table<T> {
     }
 }
 
-impl<T> ops::Index<u32> for Table<T> {
+impl<K, T> ops::Index<Slot<K>> for Table<K, T> {
     type Output = T;
 
     #[inline]
-    fn index(&self, slot: u32) -> &T {
-        &self.nodes[slot as usize].value
+    fn index(&self, slot: Slot<K>) -> &T {
+        &self.nodes[slot.position()].value
     }
 }
 
-impl<T> ops::IndexMut<u32> for Table<T> {
+impl<K, T> ops::IndexMut<Slot<K>> for Table<K, T> {
     #[inline]
-    fn index_mut(&mut self, slot: u32) -> &mut T {
-        &mut self.nodes[slot as usize].value
+    fn index_mut(&mut self, slot: Slot<K>) -> &mut T {
+        &mut self.nodes[slot.position()].value
     }
 }

@@ -1,20 +1,22 @@
 use super::{Millis, Timestamp};
 
-/// The waits that end in a time-out, in the order in which they are judged.
+/// The waits that end in a time-out, in the order in which they are acted on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Timer {
+pub(crate) enum Timer {
     /// For the session to be agreed.
     Handshake,
     /// For any byte from the peer.
     Silence,
     /// The client's wait for its oldest receipt, or the server's for its output to move.
     Progress,
+    /// The client's wait for what follows an ERROR.
+    Error,
     /// For the current step of closing.
     Closing,
 }
 
 impl Timer {
-    const ALL: [Self; 4] = [Self::Handshake, Self::Silence, Self::Progress, Self::Closing];
+    const ALL: [Self; 5] = [Self::Handshake, Self::Silence, Self::Progress, Self::Error, Self::Closing];
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +26,7 @@ enum Wait {
     Starting(Millis),
     Until(Timestamp),
     /// Found long overdue, so the delay may be ours. The driver gets to read once more.
-    Reprieved,
+    Overdue,
     Due,
 }
 
@@ -51,12 +53,12 @@ impl Timers {
         self.waits[timer as usize] = if span == Millis::FOREVER { Wait::Off } else { Wait::Starting(span) };
     }
 
-    /// Moves a wait to a known time. One that stays overdue keeps its place in the reprieve.
+    /// Moves a wait to a known time. One that stays overdue gets no further grace.
     pub(crate) fn set(&mut self, timer: Timer, end: Option<Timestamp>) {
         let wait = &mut self.waits[timer as usize];
         *wait = match (*wait, end) {
             (_, None) => Wait::Off,
-            (Wait::Reprieved | Wait::Due, Some(end)) if end <= self.now => *wait,
+            (Wait::Overdue | Wait::Due, Some(end)) if end <= self.now => *wait,
             (_, Some(end)) => Wait::Until(end),
         };
     }
@@ -83,8 +85,8 @@ impl Timers {
         for wait in &mut self.waits {
             *wait = match *wait {
                 Wait::Starting(span) => self.now.after(span).map_or(Wait::Off, Wait::Until),
-                Wait::Until(end) if self.now.since(end) > self.overdue_after => Wait::Reprieved,
-                Wait::Reprieved => Wait::Due,
+                Wait::Until(end) if self.now.since(end) > self.overdue_after => Wait::Overdue,
+                Wait::Overdue => Wait::Due,
                 other => other,
             };
         }
@@ -109,7 +111,7 @@ impl Timers {
     fn end_of(&self, timer: Timer) -> Option<Timestamp> {
         match self.waits[timer as usize] {
             Wait::Off => None,
-            Wait::Starting(_) | Wait::Reprieved => self.soon(),
+            Wait::Starting(_) | Wait::Overdue => self.soon(),
             Wait::Until(end) => Some(end),
             Wait::Due => Some(self.now),
         }

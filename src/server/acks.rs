@@ -2,43 +2,68 @@
 
 use super::incoming::required;
 use super::named::IdHasher;
-use super::receipts::write_receipt;
 use super::{Event, Server, Tags};
-use crate::connection::{AckMode, Connection, Entry, Index, Key, Ledger, Verdict, Violation};
-use crate::wire::{self, Frame, Text, Version, Writer};
+use crate::connection::kind::Delivery;
+use crate::connection::{AckMode, Cause, Connection, Entry, Index, Key, Ledger, Slot, Violation};
+use crate::wire::{Frame, Text, Version};
+
+/// The caller's own number for a delivery.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Tag(pub(super) u64);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Verdict {
+    Ack,
+    Nack,
+}
 
 #[derive(Default)]
 pub(super) struct Unsettled {
-    pub(super) ledger: Ledger,
+    pub(super) ledger: Ledger<Tag>,
     pub(super) by_id: ByMessageId,
 }
 
 impl Unsettled {
-    pub(super) fn serials_and_tags(&self) -> impl Iterator<Item = (u64, u64)> {
-        self.ledger.slots().map(|slot| (self.ledger.key(slot).serial, self.ledger[slot].tag))
+    pub(super) fn serials_and_tags(&self) -> impl Iterator<Item = (u64, Tag)> {
+        self.ledger.slots().map(|slot| (self.ledger.key(slot).serial, self.ledger[slot].note))
+    }
+
+    /// Settles the delivery at `last` for good, after its subscription's earlier ones if `is_cumulative`.
+    #[inline(always)]
+    pub(super) fn settle(&mut self, hasher: &IdHasher, last: Slot<Delivery>, is_cumulative: bool, tags: &mut Tags) {
+        loop {
+            let oldest = if is_cumulative { self.ledger.oldest_of(self.ledger[last].subscription) } else { None };
+            let slot = oldest.unwrap_or(last);
+            let entry = self.ledger.remove(slot);
+            self.by_id.remove(hasher, slot, entry);
+            tags.0.push(entry.note.0);
+            if slot == last {
+                return;
+            }
+        }
     }
 }
 
 /// Built at the first ack that goes by `message-id`, so that most 1.2 sessions never pay for it.
 #[derive(Default)]
-pub(super) struct ByMessageId(Option<Index>);
+pub(super) struct ByMessageId(Option<Index<Delivery>>);
 
 impl ByMessageId {
     #[inline]
-    pub(super) fn insert(&mut self, hasher: &IdHasher, slot: u32, id: &[u8]) {
+    pub(super) fn insert(&mut self, hasher: &IdHasher, slot: Slot<Delivery>, id: &[u8]) {
         if let Some(index) = &mut self.0 {
             index.insert(hasher.hash(id), slot);
         }
     }
 
     #[inline]
-    pub(super) fn remove(&mut self, hasher: &IdHasher, key: Key, entry: &Entry) {
+    pub(super) fn remove(&mut self, hasher: &IdHasher, slot: Slot<Delivery>, entry: &Entry<Tag>) {
         if let Some(index) = &mut self.0 {
-            index.remove(hasher.hash(&entry.id), key.slot);
+            index.remove(hasher.hash(&entry.id), slot);
         }
     }
 
-    fn index(&mut self, hasher: &IdHasher, ledger: &Ledger) -> &Index {
+    fn index(&mut self, hasher: &IdHasher, ledger: &Ledger<Tag>) -> &Index<Delivery> {
         self.0.get_or_insert_with(|| {
             let mut index = Index::default();
             ledger.slots().for_each(|slot| index.insert(hasher.hash(&ledger[slot].id), slot));
@@ -47,46 +72,32 @@ impl ByMessageId {
     }
 }
 
-/// The `ack` header spells out the delivery's key, so its ACK needs no search. It is letters and
-/// digits, since several clients do not unescape.
-#[inline]
-pub(super) fn write_ack_header(writer: &mut Writer<'_>, key: Key) {
-    writer.put_number("ack:a", key.serial, "");
-    writer.put_number("x", key.slot.into(), "\n");
-}
-
-#[inline]
-fn read_ack_header(id: Text<'_>) -> Option<Key> {
-    let (serial, rest) = wire::leading_number(id.as_wire().strip_prefix(b"a")?)?;
-    let (slot, rest) = wire::leading_number(rest.strip_prefix(b"x")?)?;
-    rest.is_empty().then_some(Key { serial, slot: slot.try_into().ok()? })
-}
-
 impl Connection<Server> {
     #[inline(always)]
-    pub(super) fn on_verdict(&mut self, verdict: Verdict, frame: &Frame) -> Result<Option<Event>, Violation> {
-        let transaction = self.named_transaction(frame)?.map(|key| key.slot);
+    pub(super) fn on_verdict(&mut self, verdict: Verdict, frame: &Frame) -> Result<Option<Event>, Cause> {
+        let (transaction, receipt) = (self.named_transaction(frame)?.map(|key| key.slot), self.receipt_id(frame)?);
         let Some(slot) = self.find_delivery(frame)? else {
-            if let Some(id) = frame.header("receipt") {
-                write_receipt(&mut self.link, id);
-            }
+            self.answer_receipt(receipt);
             return Ok(None);
         };
         let role = &mut self.role;
         let in_flight = role.in_flight.get_or_insert_default();
-        let Unsettled { ledger, by_id } = &mut in_flight.unsettled;
-        let is_cumulative = role.subscriptions.table[ledger[slot].subscription].1.mode == AckMode::Client;
-        let span =
-            ledger.span(slot, is_cumulative, transaction).ok_or(Violation::CoversOtherTransaction(frame.command()))?;
-        let mut tags = Tags::default();
-        match transaction {
-            Some(slot) => ledger.claim(span, verdict, slot, &mut in_flight.transactions.table[slot].1),
-            None => ledger.settle(span, |key, entry| {
-                by_id.remove(&role.hasher, key, entry);
-                tags.0.push(entry.tag);
-            }),
+        let ledger = &mut in_flight.unsettled.ledger;
+        let subscription = &mut role.subscriptions.table[ledger[slot].subscription].1;
+        if subscription.claimed.is_some_and(|claimed| Some(claimed.transaction) != transaction) {
+            return Err(Violation::CoversOtherTransaction(frame.command()).into());
         }
-        let receipt = self.note_receipt(frame);
+        let (is_cumulative, mut tags) = (subscription.mode == AckMode::Client, Tags::default());
+        match transaction {
+            Some(transaction) => {
+                let key = ledger.key(slot);
+                subscription.claim(transaction, key);
+                ledger[slot].claimed_by = Some(transaction);
+                in_flight.transactions.table[transaction].1.push((key, verdict));
+            }
+            None => in_flight.unsettled.settle(&role.hasher, slot, is_cumulative, &mut tags),
+        }
+        let receipt = self.note_receipt(receipt);
         Ok(Some(match verdict {
             Verdict::Ack => Event::Ack { tags, receipt },
             Verdict::Nack => Event::Nack { tags, frame: frame.clone(), receipt },
@@ -95,15 +106,19 @@ impl Connection<Server> {
 
     /// The unsettled delivery that the frame names, or `None` if it has raced an UNSUBSCRIBE.
     #[inline(always)]
-    fn find_delivery(&mut self, frame: &Frame) -> Result<Option<u32>, Violation> {
+    fn find_delivery(&mut self, frame: &Frame) -> Result<Option<Slot<Delivery>>, Violation> {
         // Clients mix the versions' headers up, so either one is taken.
         let id = match self.version() {
             Version::V1_2 => required(frame, "id").or_else(|missing| frame.header("message-id").ok_or(missing))?,
             _ => required(frame, "message-id").or_else(|missing| frame.header("id").ok_or(missing))?,
         };
-        let key = read_ack_header(id).filter(|_| self.version() == Version::V1_2);
-        let ledger = &self.role.in_flight.get_or_insert_default().unsettled.ledger;
-        if let Some(key) = key.filter(|&key| ledger.get(key).is_some_and(|entry| entry.pending.is_none())) {
+        let key = id.as_wire().strip_prefix(b"a").and_then(Key::parse).filter(|_| self.version() == Version::V1_2);
+        let role = &mut self.role;
+        let ledger = &role.in_flight.get_or_insert_default().unsettled.ledger;
+        if let Some(key) = key
+            && let Some(entry) = ledger.get(key)
+            && !role.subscriptions.table[entry.subscription].1.has_claimed(key, entry)
+        {
             return Ok(Some(key.slot));
         }
         let (found, newest) = (self.find_by_message_id(id, frame), self.role.newest_handed_back);
@@ -115,7 +130,7 @@ impl Connection<Server> {
     }
 
     /// A topic's message has the same id on each subscription. Unless one is named, the oldest wins.
-    fn find_by_message_id(&mut self, id: Text<'_>, frame: &Frame) -> Option<u32> {
+    fn find_by_message_id(&mut self, id: Text<'_>, frame: &Frame) -> Option<Slot<Delivery>> {
         let role = &mut self.role;
         let subscription = match frame.header("subscription") {
             Some(id) => Some(role.subscriptions.find(&role.hasher, id)?),
@@ -123,10 +138,13 @@ impl Connection<Server> {
         };
         let Unsettled { ledger, by_id } = &mut role.in_flight.as_mut()?.unsettled;
         let id = id.to_bytes();
-        let is_it = |entry: &Entry| {
-            entry.pending.is_none() && subscription.is_none_or(|slot| slot == entry.subscription) && *entry.id == *id
+        let is_it = |slot: &Slot<Delivery>| {
+            let entry = &ledger[*slot];
+            subscription.is_none_or(|slot| slot == entry.subscription)
+                && *entry.id == *id
+                && !role.subscriptions.table[entry.subscription].1.has_claimed(ledger.key(*slot), entry)
         };
         let candidates = by_id.index(&role.hasher, ledger).candidates(role.hasher.hash(&id));
-        candidates.filter(|&slot| is_it(&ledger[slot])).min_by_key(|&slot| ledger.key(slot).serial)
+        candidates.filter(is_it).min_by_key(|&slot| ledger.key(slot).serial)
     }
 }

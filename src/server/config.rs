@@ -8,13 +8,15 @@ use crate::wire::Limits;
 pub type Config = crate::Config<Server>;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Settings {
+pub(crate) struct Settings {
     pub(super) max_connect: u32,
+    pub(super) max_id: u32,
     pub(super) max_subscriptions: u32,
     pub(super) max_transactions: u32,
     pub(super) max_unconfirmed: u32,
     pub(super) max_unsettled: u32,
     pub(super) stall_timeout: Millis,
+    pub(super) lf_after_frames: bool,
 }
 
 impl Config {
@@ -22,11 +24,13 @@ impl Config {
     pub fn new() -> Self {
         let role = Settings {
             max_connect: 64 << 10,
+            max_id: 1024,
             max_subscriptions: 1024,
             max_transactions: 1024,
             max_unconfirmed: 1024,
             max_unsettled: 65_536,
             stall_timeout: Millis(60_000),
+            lf_after_frames: false,
         };
         Self { shared: SharedSettings::new(Limits { max_head: 64 << 10, max_body: 16 << 20 }), role }
     }
@@ -35,6 +39,12 @@ impl Config {
     /// 64 KiB by default.
     pub fn max_connect(mut self, bytes: u32) -> Self {
         self.role.max_connect = bytes;
+        self
+    }
+
+    /// The longest id of a subscription, a transaction or a receipt, in bytes. 1 KiB by default.
+    pub fn max_id(mut self, bytes: u32) -> Self {
+        self.role.max_id = bytes;
         self
     }
 
@@ -65,6 +75,12 @@ impl Config {
     /// How long output may wait without any of it being taken. A minute by default.
     pub fn stall_timeout(mut self, timeout: Duration) -> Self {
         self.role.stall_timeout = timeout.into();
+        self
+    }
+
+    /// Writes an LF after each frame, as PHP's STOMP extension needs. Off by default.
+    pub fn lf_after_frames(mut self, on: bool) -> Self {
+        self.role.lf_after_frames = on;
         self
     }
 }

@@ -1,6 +1,7 @@
 use core::ops::Range;
 
 use super::Server;
+use super::acks::Tag;
 use crate::codec::{Body, Payload};
 use crate::connection::{AckMode, Connection, Error, Options, SubscriptionId};
 use crate::wire::{Command, Version};
@@ -9,7 +10,7 @@ use crate::wire::{Command, Version};
 pub(super) struct Queued {
     output: Range<u64>,
     /// The serial and tag of a delivery that will get no ack, so that only this record knows it.
-    pub(super) unacked: Option<(u64, u64)>,
+    pub(super) unacked: Option<(u64, Tag)>,
 }
 
 impl Connection<Server> {
@@ -65,7 +66,7 @@ impl Connection<Server> {
     #[inline]
     fn check_deliverable(&self, subscription: &SubscriptionId) -> Result<bool, Error> {
         self.link.owner.check(subscription.owner)?;
-        self.check_open()?;
+        self.link.state.check_open()?;
         let role = &self.role;
         let (_, subscription) = role.subscriptions.table.get(subscription.key).ok_or(Error::SubscriptionEnded)?;
         if self.link.is_output_full() {
@@ -104,16 +105,16 @@ impl Connection<Server> {
                 writer.standard("destination", destination);
                 writer.standard("message-id", message_id);
                 if has_ack_header {
-                    super::acks::write_ack_header(writer, key);
+                    key.write_header("ack:a", writer);
                 }
                 options.write(writer);
             },
         )?;
         role.last_serial = key.serial;
-        let unacked = (!needs_ack).then_some((key.serial, tag));
+        let unacked = (!needs_ack).then_some((key.serial, Tag(tag)));
         in_flight.queued.push_back(Queued { output: start..link.outbox.written(), unacked });
         if needs_ack {
-            in_flight.unsettled.ledger.open(slot, key.serial, message_id.as_bytes(), tag);
+            in_flight.unsettled.ledger.open(slot, key.serial, message_id.as_bytes(), Tag(tag));
             in_flight.unsettled.by_id.insert(&role.hasher, key.slot, message_id.as_bytes());
         }
         Ok(())

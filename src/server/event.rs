@@ -1,18 +1,18 @@
-use alloc::vec::Vec;
+use alloc::{borrow::Cow, vec::Vec};
 use core::{fmt, ops::Deref};
 
 use smallvec::SmallVec;
 
-use crate::connection::{AckMode, CloseReason, Key, Owner, SubscriptionId, TransactionId};
-use crate::wire::{Frame, Text, Version};
+use crate::codec::Body;
+use crate::connection::{AckMode, CloseReason, Error, Key, Options, Owner, SubscriptionId, TransactionId, kind};
+use crate::wire::{Command, Frame, Text, Version};
 
 /// What a server connection has to tell. Headers and ids have been checked by then.
 ///
 /// Pass each `receipt` to [`confirm`](crate::Connection::confirm) once the work is done;
 /// [`Event::receipt`] gets it from any event.
 #[derive(Clone, Debug)]
-// A whole word for the tag keeps a message aligned as it is moved.
-#[repr(usize)]
+#[non_exhaustive]
 pub enum Event {
     /// A client asks for a session. Nothing further is parsed until `accept` or `reject`.
     Connect(Connect),
@@ -136,6 +136,28 @@ impl Connect {
     pub fn version(&self) -> Version {
         self.version
     }
+
+    /// Whether the client gave this passcode, under either of its [`readings`](Self::readings).
+    ///
+    /// The time that it takes does not depend on where the texts differ.
+    pub fn passcode_matches(&self, secret: &str) -> bool {
+        let is_secret = |reading: &[u8]| {
+            let pairs = reading.iter().zip(secret.bytes().cycle());
+            let difference = pairs.fold(0, |all, (given, wanted)| core::hint::black_box(all | (given ^ wanted)));
+            (difference == 0) & (reading.len() == secret.len())
+        };
+        self.readings("passcode").fold(false, |matches, reading| matches | is_secret(&reading))
+    }
+
+    /// What a header can mean: its text as it stands and, if that differs, its text unescaped.
+    ///
+    /// The specification has CONNECT written literally, but stomp.py 7 and go-stomp escape it.
+    /// Use this to look up a login, or to check a passcode against a hash.
+    pub fn readings(&self, name: &str) -> impl Iterator<Item = Cow<'_, [u8]>> {
+        let literal = self.header(name).map(|text| text.as_wire());
+        let unescaped = literal.map(|wire| Text::from_wire(wire, true).to_bytes());
+        literal.map(Cow::Borrowed).into_iter().chain(unescaped.filter(|text| Some(&**text) != literal))
+    }
 }
 
 impl Deref for Connect {
@@ -153,6 +175,11 @@ impl Deref for Connect {
 pub struct Message(pub(super) Frame);
 
 impl Message {
+    /// A SEND that no client sent, for a handler's unit test.
+    pub fn new(destination: &str, body: impl Body, options: &Options<'_>) -> Result<Self, Error> {
+        options.make_frame(Command::Send, destination, body.as_body()).map(Self)
+    }
+
     /// The `destination` header. It is UTF-8, as all of a client's headers are.
     #[inline]
     pub fn destination(&self) -> Text<'_> {
@@ -178,7 +205,7 @@ impl Deref for Message {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Receipt {
     pub(super) owner: Owner,
-    pub(super) key: Key,
+    pub(super) key: Key<kind::Receipt>,
 }
 
 /// The tags that the caller gave to some deliveries. It dereferences to a slice.

@@ -1,14 +1,17 @@
-use super::session::State;
 use super::{Config, Connect, Event, Server};
 use crate::codec::Payload;
-use crate::connection::{Connection, Error, Link, Options, Timer, Violation};
+use crate::connection::{Connection, Error, Link, Options, State, Timer, Violation};
 use crate::wire::{Command, Frame, Version};
+
+/// Small enough to cross a slow link well within the time-outs.
+const MAX_WEBSOCKET_MESSAGE: u32 = 64 << 10;
 
 impl Connection<Server> {
     /// The server's end of a transport that has just been accepted.
     pub fn server(config: Config) -> Self {
         let Config { shared, role: settings } = config;
-        let mut link = Link::new(&shared);
+        let mut link = Link::new(&shared, State::Connecting);
+        link.outbox.set_lf_after_frames(settings.lf_after_frames);
         link.decoder.parser().restrict(settings.max_connect, usize::MAX);
         link.timers.start(Timer::Handshake, shared.handshake_timeout);
         Self::new(link, Server::new(settings, shared.versions, shared.heart_beat))
@@ -29,7 +32,6 @@ impl Connection<Server> {
             heart_beat.write(writer);
             options.write(writer);
         })?;
-        self.role.state = State::Open;
         self.link.start_session(heart_beat);
         Ok(())
     }
@@ -43,7 +45,7 @@ impl Connection<Server> {
 
     fn check_deciding(&self) -> Result<(), Error> {
         self.link.check_live()?;
-        if self.role.state == State::Deciding { Ok(()) } else { Err(Error::NoConnectWaiting) }
+        if self.link.state == State::Deciding { Ok(()) } else { Err(Error::NoConnectWaiting) }
     }
 
     pub(super) fn on_connect(&mut self, frame: &Frame) -> Result<Event, Violation> {
@@ -61,9 +63,12 @@ impl Connection<Server> {
             frame.read_as_1_0();
         }
         self.role.heart_beat = self.role.heart_beat.agree(frame.header("heart-beat"))?;
-        self.role.state = State::Deciding;
+        self.link.state = State::Deciding;
         self.link.set_dialect(version);
+        // The clients that need each frame in one WebSocket message are all older than 1.2.
+        self.link.outbox.split_frames_above((version == Version::V1_2).then_some(MAX_WEBSOCKET_MESSAGE));
         self.link.decoder.parser().restrict(u32::MAX, usize::MAX);
+        self.link.decoder.skip_stray_nuls();
         Ok(Event::Connect(Connect { frame, version }))
     }
 }

@@ -1,27 +1,35 @@
 //! Checks each frame from the client and passes it to its handler.
 
-use super::session::State;
+use super::acks::Verdict;
+use super::session::Departure;
 use super::{Event, Message, Server};
-use crate::connection::{Cause, Connection, Verdict, Violation};
+use crate::connection::{Cause, Connection, State, Violation};
 use crate::wire::{Command, Frame, Text, Version};
 
 impl Connection<Server> {
     #[inline(always)]
     pub(super) fn on_frame(&mut self, frame: Frame) -> Option<Event> {
-        let cause = match (self.role.state, frame.command()) {
-            (State::Open, Command::Send) => match required(&frame, "destination")
-                .and_then(|_| self.named_transaction(&frame))
-            {
-                Ok(key) => {
-                    let (transaction, receipt) = (key.map(|key| self.transaction_id(key)), self.note_receipt(&frame));
-                    return Some(Event::Send { message: Message(frame), transaction, receipt });
+        let cause = match frame.command() {
+            Command::Send if self.link.state != State::Connecting => {
+                match (
+                    required(&frame, "destination").and_then(|_| self.named_transaction(&frame)),
+                    self.receipt_id(&frame),
+                ) {
+                    (Ok(key), Ok(receipt)) => {
+                        let (transaction, receipt) =
+                            (key.map(|key| self.transaction_id(key)), self.note_receipt(receipt));
+                        return Some(Event::Send { message: Message(frame), transaction, receipt });
+                    }
+                    (Err(violation), _) => violation.into(),
+                    (_, Err(limit)) => limit.into(),
                 }
-                Err(violation) => violation.into(),
-            },
-            (State::Open, Command::Ack) if frame.body().is_empty() => match self.on_verdict(Verdict::Ack, &frame) {
-                Ok(event) => return event,
-                Err(violation) => violation.into(),
-            },
+            }
+            Command::Ack if self.link.state != State::Connecting && frame.body().is_empty() => {
+                match self.on_verdict(Verdict::Ack, &frame) {
+                    Ok(event) => return event,
+                    Err(cause) => cause,
+                }
+            }
             _ => match self.on_other_frame(&frame) {
                 Ok(event) => return event,
                 Err(cause) => cause,
@@ -33,29 +41,29 @@ impl Connection<Server> {
 
     #[inline(never)]
     fn on_other_frame(&mut self, frame: &Frame) -> Result<Option<Event>, Cause> {
-        if self.role.state == State::AwaitingConnect {
+        if self.link.state == State::Connecting {
             return Ok(Some(self.on_connect(frame)?));
         }
-        let command = frame.command();
+        let (command, receipt) = (frame.command(), self.receipt_id(frame)?);
         // 1.0 ignores such a body, and people who type frames leave blank lines in it.
         if !frame.body().trim_ascii().is_empty() && !command.has_body() && self.version() != Version::V1_0 {
             return Err(Violation::UnexpectedBody(command).into());
         }
         Ok(Some(match command {
-            Command::Ack => return Ok(self.on_verdict(Verdict::Ack, frame)?),
-            Command::Nack => return Ok(self.on_verdict(Verdict::Nack, frame)?),
-            Command::Subscribe => self.on_subscribe(frame)?,
-            Command::Unsubscribe => self.on_unsubscribe(frame)?,
-            Command::Begin => self.on_begin(frame)?,
-            Command::Commit | Command::Abort => self.on_transaction_end(frame)?,
-            Command::Disconnect => self.on_disconnect(frame),
+            Command::Ack => return self.on_verdict(Verdict::Ack, frame),
+            Command::Nack => return self.on_verdict(Verdict::Nack, frame),
+            Command::Subscribe => self.on_subscribe(frame, receipt)?,
+            Command::Unsubscribe => return Ok(self.on_unsubscribe(frame, receipt)?),
+            Command::Begin => self.on_begin(frame, receipt)?,
+            Command::Commit | Command::Abort => self.on_transaction_end(frame, receipt)?,
+            Command::Disconnect => self.on_disconnect(receipt),
             _ => return Err(Violation::Unexpected(command).into()),
         }))
     }
 
-    fn on_disconnect(&mut self, frame: &Frame) -> Event {
-        let receipt = self.note_last_receipt(frame);
-        self.drain(true);
+    fn on_disconnect(&mut self, receipt: Option<Text<'_>>) -> Event {
+        let receipt = self.note_last_receipt(receipt);
+        self.drain(Departure::Disconnect);
         Event::Disconnect { receipt }
     }
 }

@@ -2,31 +2,36 @@ use core::hash::{BuildHasher, Hasher};
 
 use foldhash::fast::RandomState;
 
-use crate::connection::{Chain, Index, Kept, Key, Table};
+use crate::connection::{Index, InlineBytes, Key, List, Slot, Table};
 use crate::wire::Text;
 
-/// Hashes ids that a client chose. It is keyed per connection, from addresses that the client
-/// cannot see, so ids cannot be picked to collide. No output depends on the key.
+/// Hashes ids that a client chose. It is keyed per connection, but is not cryptographic: what bounds
+/// a look-up is the limit on the number and the length of ids. No output depends on the key.
 #[derive(Clone, Default)]
 pub(super) struct IdHasher(RandomState);
 
 impl IdHasher {
     #[inline]
     pub(super) fn hash(&self, id: &[u8]) -> u32 {
+        (self.fingerprint(id).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32
+    }
+
+    #[inline]
+    pub(super) fn fingerprint(&self, text: &[u8]) -> u64 {
         let mut hasher = self.0.build_hasher();
-        hasher.write(id);
-        (hasher.finish().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32
+        hasher.write(text);
+        hasher.finish()
     }
 }
 
 /// A header value that outlives its frame, as it was on the wire.
 #[derive(Default)]
-pub(super) struct KeptText {
-    wire: Kept<16>,
+pub(super) struct StoredText {
+    wire: InlineBytes<16>,
     is_escaped: bool,
 }
 
-impl KeptText {
+impl StoredText {
     /// Replaces the text, using its allocation again.
     pub(super) fn set(&mut self, text: Text<'_>) {
         self.wire.set(text.as_wire());
@@ -40,34 +45,39 @@ impl KeptText {
 }
 
 /// Values under ids that a client chose.
-#[derive(Default)]
-pub(super) struct Named<T> {
-    pub(super) table: Table<(KeptText, T)>,
-    all: Chain,
-    by_id: Index,
+pub(super) struct Named<K, T> {
+    pub(super) table: Table<K, (StoredText, T)>,
+    all: List<K>,
+    by_id: Index<K>,
 }
 
-impl<T: Default> Named<T> {
-    pub(super) fn find(&self, hasher: &IdHasher, id: Text<'_>) -> Option<u32> {
+impl<K, T> Default for Named<K, T> {
+    fn default() -> Self {
+        Self { table: Table::default(), all: List::default(), by_id: Index::default() }
+    }
+}
+
+impl<K: Copy + PartialEq, T: Default> Named<K, T> {
+    pub(super) fn find(&self, hasher: &IdHasher, id: Text<'_>) -> Option<Slot<K>> {
         self.by_id.find(hasher.hash(&id.to_bytes()), |slot| self.table[slot].0.text() == id)
     }
 
-    pub(super) fn insert(&mut self, hasher: &IdHasher, serial: u64, id: Text<'_>, value: T) -> Key {
-        let (key, place) = self.table.claim(&mut self.all, serial);
+    pub(super) fn insert(&mut self, hasher: &IdHasher, serial: u64, id: Text<'_>, value: T) -> Key<K> {
+        let (key, place) = self.table.occupy(&mut self.all, serial);
         place.0.set(id);
         place.1 = value;
         self.by_id.insert(hasher.hash(&id.to_bytes()), key.slot);
         key
     }
 
-    pub(super) fn remove(&mut self, hasher: &IdHasher, slot: u32) -> T {
-        let (id, value) = self.table.free(&mut self.all, slot);
+    pub(super) fn remove(&mut self, hasher: &IdHasher, slot: Slot<K>) -> T {
+        let (id, value) = self.table.remove(&mut self.all, slot);
         self.by_id.remove(hasher.hash(&id.text().to_bytes()), slot);
-        core::mem::take(value)
+        value
     }
 
     /// Oldest first.
-    pub(super) fn slots(&self) -> impl Iterator<Item = u32> {
+    pub(super) fn slots(&self) -> impl Iterator<Item = Slot<K>> {
         self.table.slots(self.all)
     }
 

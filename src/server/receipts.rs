@@ -1,17 +1,17 @@
 //! Receipts that the client has asked for and the caller has yet to confirm.
 
-use super::named::KeptText;
+use super::named::StoredText;
 use super::{Receipt, Server};
 use crate::codec::Payload;
-use crate::connection::{Cause, Chain, Connection, Error, Key, Link, Table};
+use crate::connection::{Cause, Connection, Error, Key, Limit, Link, List, Slot, Table, kind};
 use crate::wire::{Command, Frame, Text};
 
 #[derive(Default)]
 pub(super) struct Receipts {
-    ids: Table<KeptText>,
-    all: Chain,
+    ids: Table<kind::Receipt, StoredText>,
+    all: List<kind::Receipt>,
     /// That of DISCONNECT, and whether it is confirmed and only waits for the others.
-    last: Option<(Key, bool)>,
+    last: Option<(Key<kind::Receipt>, bool)>,
 }
 
 impl Receipts {
@@ -20,16 +20,16 @@ impl Receipts {
         self.ids.len()
     }
 
-    fn check_open(&self, key: Key) -> Result<&KeptText, Error> {
+    fn check_open(&self, key: Key<kind::Receipt>) -> Result<&StoredText, Error> {
         self.ids.get(key).filter(|_| self.last != Some((key, true))).ok_or(Error::AlreadyConfirmed)
     }
 
-    fn send(&mut self, slot: u32, link: &mut Link) {
+    fn send(&mut self, slot: Slot<kind::Receipt>, link: &mut Link) {
         write_receipt(link, self.ids.free(&mut self.all, slot).text());
     }
 }
 
-pub(super) fn write_receipt(link: &mut Link, id: Text<'_>) {
+fn write_receipt(link: &mut Link, id: Text<'_>) {
     if link.is_live() {
         link.write_own(Command::Receipt, Payload::default(), &|writer| writer.echo("receipt-id", id.as_wire()));
     }
@@ -60,19 +60,32 @@ impl Connection<Server> {
         Ok(())
     }
 
-    fn check_receipt(&self, receipt: Receipt) -> Result<&KeptText, Error> {
+    fn check_receipt(&self, receipt: Receipt) -> Result<&StoredText, Error> {
         self.link.owner.check(receipt.owner)?;
         self.link.check_live()?;
         self.role.in_flight.as_ref().ok_or(Error::AlreadyConfirmed)?.receipts.check_open(receipt.key)
     }
 
+    /// The id of the receipt that a frame asks for. It is checked before the frame has any effect.
     #[inline(always)]
-    pub(super) fn note_receipt(&mut self, frame: &Frame) -> Option<Receipt> {
-        frame.header("receipt").map(|id| self.add_receipt(id))
+    pub(super) fn receipt_id<'a>(&self, frame: &'a Frame) -> Result<Option<Text<'a>>, Limit> {
+        frame.header("receipt").map(|id| self.role.check_id("receipt", id)).transpose()
     }
 
-    pub(super) fn note_last_receipt(&mut self, frame: &Frame) -> Option<Receipt> {
-        let receipt = self.note_receipt(frame)?;
+    #[inline(always)]
+    pub(super) fn note_receipt(&mut self, id: Option<Text<'_>>) -> Option<Receipt> {
+        id.map(|id| self.add_receipt(id))
+    }
+
+    /// Answers at once for a frame that leaves nothing to do.
+    pub(super) fn answer_receipt(&mut self, id: Option<Text<'_>>) {
+        if let Some(id) = id {
+            write_receipt(&mut self.link, id);
+        }
+    }
+
+    pub(super) fn note_last_receipt(&mut self, id: Option<Text<'_>>) -> Option<Receipt> {
+        let receipt = self.note_receipt(id)?;
         self.role.in_flight.get_or_insert_default().receipts.last = Some((receipt.key, false));
         Some(receipt)
     }
@@ -80,8 +93,8 @@ impl Connection<Server> {
     fn add_receipt(&mut self, id: Text<'_>) -> Receipt {
         let serial = self.role.next_serial();
         let receipts = &mut self.role.in_flight.get_or_insert_default().receipts;
-        let (key, kept) = receipts.ids.claim(&mut receipts.all, serial);
-        kept.set(id);
+        let (key, stored) = receipts.ids.occupy(&mut receipts.all, serial);
+        stored.set(id);
         Receipt { owner: self.link.owner, key }
     }
 }

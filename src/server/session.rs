@@ -14,13 +14,14 @@ use super::deliver::Queued;
 use super::named::{IdHasher, Named};
 use super::receipts::Receipts;
 use super::subscriptions::Subscription;
+use super::transactions::Claims;
 use super::{Event, Tags};
 use crate::codec::Payload;
 use crate::connection::{
-    Cause, Claims, CloseReason, Connection, Error, HeartBeat, Role, Session, Timer, Timestamp, TransactionId, Versions,
-    Violation,
+    Cause, CloseReason, Connection, HeartBeat, Limit, Role, Session, State, Timer, Timestamp, TransactionId, Versions,
+    Violation, kind,
 };
-use crate::wire::{Command, DecodeError, Version, Writer};
+use crate::wire::{Command, DecodeError, Text, Version, Writer};
 
 /// The server [`Role`]. See [`Connection::server`].
 pub struct Server {
@@ -28,8 +29,7 @@ pub struct Server {
     pub(super) versions: Versions,
     /// The offer, and from CONNECT on the agreement.
     pub(super) heart_beat: HeartBeat,
-    pub(super) state: State,
-    pub(super) subscriptions: Named<Subscription>,
+    pub(super) subscriptions: Named<kind::Subscription, Subscription>,
     pub(super) hasher: IdHasher,
     /// Boxed and dropped when empty, which keeps an idle connection small.
     pub(super) in_flight: Option<Box<InFlight>>,
@@ -37,11 +37,12 @@ pub struct Server {
     pub(super) last_serial: u64,
     /// The newest delivery that an UNSUBSCRIBE handed back. An ack up to it may have raced that.
     pub(super) newest_handed_back: u64,
+    /// How the client stopped sending, which is the cause of the close that ends `Draining`.
+    departure: Departure,
     /// The output has just dropped below the mark. Input gets its turn even if the caller fills
     /// the output again first, or a busy subscription would starve its own acks.
     has_turn: bool,
-    /// The caller has paused parsing.
-    is_held: bool,
+    is_paused_by_caller: bool,
 }
 
 #[derive(Default)]
@@ -49,20 +50,14 @@ pub(super) struct InFlight {
     pub(super) unsettled: Unsettled,
     pub(super) queued: VecDeque<Queued>,
     pub(super) receipts: Receipts,
-    pub(super) transactions: Named<Claims>,
+    pub(super) transactions: Named<kind::Transaction, Claims>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum State {
-    AwaitingConnect,
-    /// The caller has yet to accept or reject.
-    Deciding,
-    Open,
-    /// The client has stopped sending, and waits for its receipts.
-    Draining {
-        is_graceful: bool,
-        was_cut_short: bool,
-    },
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Departure {
+    Disconnect,
+    Eof,
+    EofInsideFrame,
 }
 
 impl Server {
@@ -71,14 +66,14 @@ impl Server {
             settings,
             versions,
             heart_beat,
-            state: State::AwaitingConnect,
             subscriptions: Named::default(),
             hasher: IdHasher::default(),
             in_flight: None,
             last_serial: 0,
             newest_handed_back: 0,
+            departure: Departure::Eof,
             has_turn: false,
-            is_held: false,
+            is_paused_by_caller: false,
         }
     }
 
@@ -92,6 +87,13 @@ impl Server {
     pub(super) fn unconfirmed(&self) -> u32 {
         self.in_flight.as_ref().map_or(0, |in_flight| in_flight.receipts.len())
     }
+
+    /// Passes an id that is short enough to be stored.
+    #[inline]
+    pub(super) fn check_id<'a>(&self, header: &'static str, id: Text<'a>) -> Result<Text<'a>, Limit> {
+        let limit = self.settings.max_id;
+        if id.as_wire().len() <= limit as usize { Ok(id) } else { Err(Limit::IdLength(header, limit)) }
+    }
 }
 
 impl Connection<Server> {
@@ -104,14 +106,21 @@ impl Connection<Server> {
 
     /// Pauses or resumes parsing, to slow a client whose messages there is no room for.
     ///
-    /// Heart-beats, output and time-outs go on, and the pause is not blamed on the client. EOF
-    /// waits its turn behind the paused frames. A close ends the pause, so that none is dropped.
+    /// Heart-beats, output and time-outs go on. A client that falls silent is timed out as usual,
+    /// as long as there is room to read what it sends. EOF waits its turn behind the paused frames.
+    /// A close ends the pause, so that none of them is dropped.
     pub fn set_paused(&mut self, is_paused: bool) {
-        self.role.is_held = is_paused;
+        self.role.is_paused_by_caller = is_paused;
     }
 
     /// Sends ERROR for `cause`, naming a receipt as it was on the wire, and closes.
     pub(super) fn refuse(&mut self, cause: Cause, receipt_id: Option<&[u8]>) {
+        self.link.drop_input();
+        self.end_with_error(cause, receipt_id);
+    }
+
+    /// Like `refuse`, but the frames that have arrived are still parsed.
+    fn end_with_error(&mut self, cause: Cause, receipt_id: Option<&[u8]>) {
         if self.link.is_live() {
             let text = match &cause {
                 Cause::Failed(message) => message.clone(),
@@ -122,7 +131,6 @@ impl Connection<Server> {
             self.write_error(&text, receipt_id, matches!(cause, Cause::Violation(Violation::NoCommonVersion)));
             self.end(cause);
         }
-        self.link.drop_input();
     }
 
     fn write_error(&mut self, text: &str, receipt_id: Option<&[u8]>, lists_versions: bool) {
@@ -144,29 +152,32 @@ impl Connection<Server> {
     }
 
     /// The client has stopped sending. The close waits for the caller's open receipts.
-    pub(super) fn drain(&mut self, is_graceful: bool) {
-        self.role.state = State::Draining { is_graceful, was_cut_short: !is_graceful && self.link.is_inside_frame() };
+    pub(super) fn drain(&mut self, departure: Departure) {
         self.link.drop_input();
         if self.link.is_live() {
-            self.link.timers.start(Timer::Closing, self.link.close_timeout);
+            (self.link.state, self.role.departure) = (State::Draining, departure);
+            self.link.start_closing_step(self.link.close_timeout);
             self.close_if_drained();
         }
     }
 
     pub(super) fn close_if_drained(&mut self) {
-        if let (State::Draining { is_graceful, .. }, 0) = (self.role.state, self.role.unconfirmed()) {
+        if self.link.state == State::Draining && self.role.unconfirmed() == 0 {
+            let is_graceful = self.role.departure == Departure::Disconnect;
             self.end(if is_graceful { Cause::Disconnected } else { Cause::Eof { error: None } });
         }
     }
 
-    #[inline]
-    pub(super) fn check_open(&self) -> Result<(), Error> {
-        self.link.check_live()?;
-        match self.role.state {
-            State::Open => Ok(()),
-            State::AwaitingConnect | State::Deciding => Err(Error::NotConnected),
-            State::Draining { .. } => Err(Error::Closing),
-        }
+    /// Whether a pause holds back more than heart-beats.
+    #[cold]
+    fn has_frames_waiting(&self) -> bool {
+        self.link.decoder.unparsed().iter().any(|byte| !matches!(byte, b'\n' | b'\r' | 0))
+    }
+
+    /// Whether the last frame that a pause holds back is DISCONNECT, after which silence is no fault.
+    fn has_disconnect_waiting(&self) -> bool {
+        let mut frames = self.link.decoder.unparsed().rsplit(|&byte| byte == 0).map(<[u8]>::trim_ascii);
+        frames.find(|frame| !frame.is_empty()).is_some_and(|frame| frame.starts_with(b"DISCONNECT"))
     }
 
     /// The agreed version, once `Connect` has come.
@@ -191,7 +202,8 @@ impl Session for Server {
         let (link, role) = (&connection.link, &connection.role);
         let is_behind = link.is_output_full() && !role.has_turn || role.unconfirmed() >= role.settings.max_unconfirmed;
         // After EOF the input cannot grow, and waiting for room might put the close off for long.
-        role.state == State::Deciding || is_behind && !link.has_input_ended() || role.is_held && link.is_live()
+        let is_held = is_behind && !link.has_input_ended() || role.is_paused_by_caller && link.is_live();
+        link.state == State::Deciding || is_held && connection.has_frames_waiting()
     }
 
     #[inline(always)]
@@ -211,9 +223,11 @@ impl Session for Server {
     }
 
     fn on_eof(connection: &mut Connection<Self>) {
-        match connection.role.state {
-            State::AwaitingConnect => connection.end(Cause::EofInHandshake),
-            _ => connection.drain(false),
+        match connection.link.state {
+            State::Connecting => connection.end(Cause::EofInHandshake),
+            State::Draining => {}
+            _ if connection.link.is_inside_frame() => connection.drain(Departure::EofInsideFrame),
+            _ => connection.drain(Departure::Eof),
         }
     }
 
@@ -226,17 +240,21 @@ impl Session for Server {
     #[inline]
     fn on_transmit(connection: &mut Connection<Self>, was_full: bool) {
         connection.link.timers.stop(Timer::Progress);
-        connection.role.has_turn |= was_full && !connection.link.is_output_full() && connection.link.has_news();
+        connection.role.has_turn |= was_full && !connection.link.is_output_full() && connection.link.input_pending();
         connection.forget_transmitted();
     }
 
     fn on_timeout(connection: &mut Connection<Self>, timer: Timer) {
+        let (is_paused, stall_timeout) = (Self::is_paused(connection), connection.role.settings.stall_timeout);
         match timer {
             Timer::Handshake => connection.refuse(Cause::HandshakeTimeout, None),
-            Timer::Silence => connection.refuse(Cause::HeartBeatTimeout, None),
+            Timer::Silence if is_paused && connection.has_disconnect_waiting() => {}
+            Timer::Silence => connection.end_with_error(Cause::HeartBeatTimeout, None),
+            Timer::Progress if connection.link.postpone_if_busy(timer, stall_timeout) => {}
             Timer::Progress => connection.end(Cause::OutputStalled),
-            Timer::Closing if connection.link.is_closed() => _ = connection.link.outbox.clear(),
+            Timer::Closing if connection.link.state.is_closed() => _ = connection.link.outbox.clear(),
             Timer::Closing => connection.end(Cause::CloseTimeout),
+            Timer::Error => {}
         }
     }
 
@@ -247,29 +265,26 @@ impl Session for Server {
         }
         let reason = connection.link.end(cause);
         reason.output_unsent = output_unsent;
-        reason.frame_cut_short = matches!(connection.role.state, State::Draining { was_cut_short: true, .. });
-        if connection.role.state == State::Deciding {
-            connection.link.drop_input();
-        }
+        reason.frame_cut_short |= connection.role.departure == Departure::EofInsideFrame;
     }
 
-    fn on_closed(connection: &mut Connection<Self>, reason: CloseReason) {
+    fn on_closed(connection: &mut Connection<Self>, reason: CloseReason) -> Event {
         let (owner, role) = (connection.link.owner, &mut connection.role);
         role.subscriptions = Named::default();
         let InFlight { unsettled, queued, transactions, .. } = *role.in_flight.take().unwrap_or_default();
         let unsent = queued.iter().filter_map(|queued| queued.unacked);
         let mut deliveries: Vec<_> = unsettled.serials_and_tags().chain(unsent).collect();
         deliveries.sort_unstable();
-        connection.events.push_back(Event::Closed {
+        // What is left, the ERROR or the receipts, gets one step of closing to leave in.
+        connection.link.start_closing_step(connection.link.close_timeout);
+        Event::Closed {
             reason,
-            unsettled: Tags(deliveries.into_iter().map(|(_, tag)| tag).collect()),
+            unsettled: Tags(deliveries.into_iter().map(|(_, tag)| tag.0).collect()),
             transactions: transactions
                 .slots()
                 .map(|slot| TransactionId { owner, key: transactions.table.key(slot) })
                 .collect(),
-        });
-        // What is left, the ERROR or the receipts, gets one step of closing to leave in.
-        connection.link.timers.start(Timer::Closing, connection.link.close_timeout);
+        }
     }
 
     fn wanted_tick(connection: &Connection<Self>) -> Option<Timestamp> {
@@ -289,6 +304,6 @@ impl Session for Server {
 
 impl fmt::Debug for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Server").field("state", &self.state).field("settings", &self.settings).finish_non_exhaustive()
+        f.debug_struct("Server").field("settings", &self.settings).finish_non_exhaustive()
     }
 }

@@ -109,7 +109,6 @@ impl Frame {
     }
 
     /// A whole 1.2 frame that this crate has encoded. No limit applies.
-    #[allow(dead_code)]
     pub(crate) fn parse_own(bytes: Vec<u8>) -> Self {
         let layout = Parser::after_head(&bytes, Version::V1_2).layout();
         Self::new(bytes.into(), layout)

@@ -98,7 +98,7 @@ fn no_debug_or_error_text_shows_a_passcode() {
         texts.push(format!("{reason} {reason:?}"));
     }
     assert!(texts.iter().all(|text| !text.contains("hun")), "{texts:#?}");
-    for part in ["Some(\"alice\")", "state: Dialling", "state: AwaitingConnect", "buffered: ", "[\"token\"]"] {
+    for part in ["Some(\"alice\")", "state: Dialling", "state: Connecting", "buffered: ", "[\"token\"]"] {
         assert!(texts[0].contains(part), "{part} is not in {}", texts[0]);
     }
     assert!(
@@ -193,6 +193,8 @@ fn the_error_behind_an_event_is_at_hand() {
     let mut connection = ends::client();
     connection.subscribe_with("/b", AckMode::Auto, &Options::new().receipt(1)).unwrap();
     connection.send_with("/q", "", &Options::new().receipt(2)).unwrap();
+    ends::drain(&mut connection);
+    connection.send("/q", "").unwrap();
     connection.receive_bytes(b"ERROR\nreceipt-id:r1\n\nfirst\0ERROR\n\nsecond\0RECEIPT\nreceipt-id:r2\n\n\0MESS");
     connection.receive_eof();
     let mut bodies = Vec::new();
@@ -233,8 +235,8 @@ fn the_small_device_profile_takes_any_body_in_little_memory() {
             }
         }
         assert_eq!((0..100).take_while(|_| connection.send("/q", [0; 100]).is_ok()).count(), 4);
-        connection.receive_bytes(format!("MESSAGE\nx:{:1024}", "").as_bytes());
-        assert!(matches!(connection.poll_event(), Some(Event::Closed(_))));
+        connection.receive_bytes(format!("MESSAGE\nx:{:1024}\n\n\0", "").as_bytes());
+        assert!(matches!(connection.poll_event(), Some(Event::Unreadable(_))));
     });
     assert!(len == 1 << 20 && memory.bytes_max < 6 << 10, "{memory:?}");
 }

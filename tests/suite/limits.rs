@@ -51,14 +51,23 @@ fn assert_refused((reason, fed, memory): (Option<String>, usize, usize), part: &
 #[test]
 fn an_endless_header_line_or_endless_headers_are_refused() {
     for repeated in ["x", "a:b\n", "\\\\", "é"] {
-        assert_refused(flood_client("MESSAGE\nx:", repeated, 2 << 20), "head", 1 << 20);
+        assert_refused(flood_client("ERROR\nx:", repeated, 2 << 20), "head", 1 << 20);
         assert_refused(flood_server("SEND\nx:", repeated, 2 << 20), "head", 64 << 10);
     }
 }
 
 #[test]
+fn a_message_head_that_never_ends_closes_without_being_stored() {
+    let (reason, fed, memory) = flood_client("MESSAGE\nx:", "x", 100 << 20);
+    assert!(
+        reason.unwrap().contains("head is over the limit") && fed <= 65 << 20 && memory < 4 << 20,
+        "{fed} {memory}"
+    );
+}
+
+#[test]
 fn an_endless_body_is_refused() {
-    assert_refused(flood_client("MESSAGE\n\n", "x", 200 << 20), "body", 128 << 20);
+    assert_refused(flood_client("ERROR\n\n", "x", 200 << 20), "body", 128 << 20);
     assert_refused(flood_server("SEND\n\n", "x", 200 << 20), "body", 16 << 20);
 }
 

@@ -1,10 +1,9 @@
-//! Every test that needs no broker, in one binary so that it links once.
+//! The properties, the limits and the rest of the interface, in one binary so that it links once.
 #![cfg(feature = "alloc")]
 
 mod api;
 mod buffers;
 mod checks;
-mod conformance;
 mod ends;
 mod frames;
 mod limits;

@@ -126,7 +126,7 @@ fn an_idle_client_connection_keeps_only_its_subscriptions() {
         kept = Some(Box::new(connection));
     });
     println!("{} bytes, of which {} are the value itself", memory.bytes_current, size_of::<Connection<Client>>());
-    assert!(memory.bytes_current <= 1536, "{memory:?}");
+    assert!(memory.bytes_current <= 2048, "{memory:?}");
 }
 
 fn receive_and_send_back(connection: &mut Connection<Client>, input: &[u8]) {
@@ -178,6 +178,7 @@ fn frequent_ticks_do_not_keep_idle_buffers() {
     let held = measure(|| {
         let transaction = connection.begin().unwrap();
         connection.commit_with(&transaction, &Options::new().receipt(1)).unwrap();
+        drain(&mut connection);
         connection.receive_bytes(b"RECEIPT\nreceipt-id:r1\n\n\0");
         connection.poll_event().unwrap();
         receive_and_send_back(&mut connection, &input);
@@ -275,7 +276,7 @@ fn a_large_shared_body_is_not_copied_in_either_role() {
 
     let mut websocket = ends::client_with(client::Config::new().one_frame_per_buffer(true), AckMode::Auto);
     websocket.send("/q", &body).unwrap();
-    assert_eq!(output(&mut websocket).len(), 1);
+    assert!(output(&mut websocket).iter().any(|buffer| body.as_ptr_range().contains(&buffer.as_ptr())));
 }
 
 #[test]

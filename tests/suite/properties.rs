@@ -1,4 +1,5 @@
-//! The checks on seeded input. A failure names its seed, and `SEED_PERCENT` scales their number.
+//! The checks on seeded input. A failure prints its calls and its seed. `SEED=7` runs that seed
+//! alone, and `SEED_PERCENT` scales their number.
 
 use std::panic;
 
@@ -8,10 +9,14 @@ use crate::checks;
 
 fn check_seeds(check: fn(&mut Unstructured<'_>) -> Result<()>, seeds: u64, len: usize) {
     let mut data = vec![0; len];
-    let percent = std::env::var("SEED_PERCENT").map_or(100, |percent| percent.parse().unwrap());
-    for seed in 0..seeds * percent / 100 {
+    let setting = |name| std::env::var(name).ok().map(|number| number.parse::<u64>().unwrap());
+    let all = 0..seeds * setting("SEED_PERCENT").unwrap_or(100) / 100;
+    for seed in setting("SEED").map_or(all, |seed| seed..seed + 1) {
         fastrand::Rng::with_seed(seed).fill(&mut data);
-        assert!(panic::catch_unwind(|| checks::run(check, &data)).is_ok(), "seed {seed} fails");
+        if panic::catch_unwind(|| checks::run(check, &data)).is_err() {
+            _ = panic::catch_unwind(|| checks::run_traced(check, &data));
+            panic!("it fails with SEED={seed}");
+        }
     }
 }
 

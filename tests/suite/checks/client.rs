@@ -4,13 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use arbitrary::{Result, Unstructured};
 use stomp_proto::client::{AckToken, Config, Event, Outcome, UnknownReason};
-use stomp_proto::{Client, Command, Connection, Frame, Options, SubscriptionId, TransactionId};
+use stomp_proto::{Client, Command, Connection, Limits, Options, State, SubscriptionId, TransactionId};
 
+use super::broker_model::{Broker, number};
 use super::generate::{self, MODES, one_in, recent};
-use super::watch::{Watched, header};
+use super::watch::Watched;
 
 pub fn client(u: &mut Unstructured<'_>) -> Result<()> {
-    let mut config = generate::settings(u, Config::new())?.remembered(2);
+    let mut config = generate::settings(u, Config::new())?.remembered(2).seed(0).max_refusals(2);
+    if one_in(u, 4)? {
+        config = config.limits(Limits { max_head: 120, max_body: 15 });
+    }
     if one_in(u, 4)? {
         config = config.bodies_in_pieces_above(10);
     }
@@ -28,9 +32,10 @@ pub fn client(u: &mut Unstructured<'_>) -> Result<()> {
         }
     }
     run.end.connection.close();
+    run.end.connection.disconnect();
     run.poll_all();
     assert_eq!(run.closes, run.attempts, "each attempt closes once");
-    assert_eq!(run.open_receipts, BTreeSet::new(), "each receipt has an outcome");
+    assert_eq!(run.open_receipts, BTreeMap::new(), "each receipt has an outcome");
     assert!(run.end.connection.is_finished() && run.end.connection.next_deadline().is_none());
     Ok(())
 }
@@ -39,30 +44,18 @@ struct Run {
     end: Watched<Client>,
     broker: Broker,
     subscriptions: Vec<SubscriptionId>,
-    transactions: Vec<TransactionId>,
+    transactions: Vec<(TransactionId, u64)>,
     tokens: Vec<AckToken>,
     counter: u64,
-    open_receipts: BTreeSet<u64>,
-    /// The tags of frames that have left, and of those that the broker has answered.
+    /// With the number of the transaction that each is part of.
+    open_receipts: BTreeMap<u64, Option<u64>>,
+    /// The tags of frames that have left, and of those that were reported as never sent.
     sent: BTreeSet<u64>,
-    answered: BTreeSet<u64>,
     declared_unsent: BTreeSet<u64>,
     /// The fuzzer's own bytes can forge any frame, so the books no longer count.
     has_forged: bool,
-    has_reconnected_early: bool,
     attempts: u32,
     closes: u32,
-}
-
-#[derive(Default)]
-struct Broker {
-    has_answered: bool,
-    has_seen_disconnect: bool,
-    /// Ids and ack modes.
-    subscriptions: Vec<(String, String)>,
-    /// By id, which is also their order: the subscription, and the transaction that has acked it.
-    unsettled: BTreeMap<String, (String, Option<String>)>,
-    receipts: Vec<(String, Option<u64>)>,
 }
 
 impl Run {
@@ -74,12 +67,10 @@ impl Run {
             transactions: Vec::new(),
             tokens: Vec::new(),
             counter: 0,
-            open_receipts: BTreeSet::new(),
+            open_receipts: BTreeMap::new(),
             sent: BTreeSet::new(),
-            answered: BTreeSet::new(),
             declared_unsent: BTreeSet::new(),
             has_forged: false,
-            has_reconnected_early: false,
             attempts: 1,
             closes: 0,
         }
@@ -94,13 +85,12 @@ impl Run {
         assert!(self.closes < self.attempts || matches!(event, Event::Receipt { .. }), "{event:?} came after Closed");
         match event {
             Event::Message(message) | Event::MessageHead(message) => self.tokens.push(message.token()),
+            Event::Unreadable(message) => self.tokens.push(message.token()),
             Event::Closed(_) => self.closes += 1,
             Event::Receipt { tag, outcome } => {
-                assert!(self.open_receipts.remove(&tag), "receipt {tag} has a second outcome");
+                let unit = self.open_receipts.remove(&tag).expect("a receipt has one outcome");
                 match outcome {
-                    Outcome::Confirmed => {
-                        assert!(self.answered.contains(&tag) || self.has_forged, "{tag} is falsely confirmed")
-                    }
+                    Outcome::Confirmed if !self.has_forged => self.broker.check_confirmed(tag, unit),
                     Outcome::Unknown(UnknownReason::NeverSent) => _ = self.declared_unsent.insert(tag),
                     _ => {}
                 }
@@ -120,12 +110,10 @@ impl Run {
         let Some(frames) = self.end.transmit() else { return false };
         assert!(!self.broker.has_seen_disconnect, "output follows DISCONNECT");
         for frame in frames {
-            let tag = header(&frame, "tag").map(|tag| tag.parse().unwrap());
-            if let Some(id) = header(&frame, "receipt") {
-                self.broker.receipts.push((id, tag));
-                self.sent
-                    .extend(tag.filter(|_| frame.command() == Command::Send && frame.header("transaction").is_none()));
-                tag.into_iter().for_each(|tag| self.check_unsent(tag));
+            let is_plain_send = frame.command() == Command::Send && frame.header("transaction").is_none();
+            if let Some(tag) = number(&frame, "tag").filter(|_| is_plain_send) {
+                self.sent.insert(tag);
+                self.check_unsent(tag);
             }
             if !self.has_forged {
                 self.broker.receive(&frame);
@@ -145,57 +133,60 @@ impl Run {
             options = options.header("extra", generate::text(u)?);
         }
         let transaction = recent(u, &self.transactions)?;
+        let mut unit = transaction.map(|(_, unit)| unit);
+        let of_unit = unit.map_or(options.clone(), |unit| options.clone().header("unit", unit.to_string()));
+        let (choice, is_within) = (u.int_in_range(0..=17)?, one_in(u, 2)?);
         let within = match transaction {
-            Some(transaction) if one_in(u, 3)? => options.clone().transaction(&transaction),
+            Some((transaction, _)) if is_within => of_unit.clone().transaction(&transaction),
             _ => options.clone(),
         };
-        let connection = &mut self.end.connection;
-        let result =
-            match (u.int_in_range(0..=15)?, recent(u, &self.tokens)?, recent(u, &self.subscriptions)?, transaction) {
-                (0..4, Some(token), ..) => connection.ack_with(token, &within).map(drop),
-                (4..6, Some(token), ..) => connection.nack_with(token, &within).map(drop),
-                (6, _, Some(subscription), _) => connection.unsubscribe_with(&subscription, &options),
-                (7 | 8, .., Some(transaction)) => connection.commit_with(&transaction, &options),
-                (9, .., Some(transaction)) => connection.abort_with(&transaction, &options),
-                (10 | 11, ..) => connection.begin_with(&options).map(|id| self.transactions.push(id)),
-                (12 | 13, ..) => connection.send_with(&generate::text(u)?, generate::body(u)?, &within),
-                _ => {
-                    connection.subscribe_with("/q", *u.choose(&MODES)?, &options).map(|id| self.subscriptions.push(id))
+        let end = &mut self.end;
+        let result = match (choice, recent(u, &self.tokens)?, recent(u, &self.subscriptions)?, transaction) {
+            (0..4, Some(token), ..) => {
+                end.call(format_args!("ack {token:?} {within:?}"), |c| c.ack_with(token, &within)).map(drop)
+            }
+            (4, Some(token), ..) => {
+                end.call(format_args!("nack {token:?} {within:?}"), |c| c.nack_with(token, &within)).map(drop)
+            }
+            (5, Some(token), ..) => {
+                end.call(format_args!("discard {token:?} {within:?}"), |c| c.discard_with(token, &within)).map(drop)
+            }
+            (6..9, ..) => {
+                let (destination, body) = (generate::text(u)?, generate::body(u)?);
+                end.call(format_args!("send {within:?}"), |c| c.send_with(&destination, body, &within))
+            }
+            (9..12, .., Some((id, _))) => {
+                end.call(format_args!("commit {id:?} {options:?}"), |c| c.commit_with(&id, &of_unit))
+            }
+            other => {
+                unit = None;
+                match other {
+                    (12, _, Some(id), _) => {
+                        end.call(format_args!("unsubscribe {id:?}"), |c| c.unsubscribe_with(&id, &options))
+                    }
+                    (13, .., Some((id, _))) => end.call(format_args!("abort {id:?}"), |c| c.abort_with(&id, &options)),
+                    (14 | 15, ..) => end
+                        .call(format_args!("begin"), |c| c.begin_with(&options))
+                        .map(|id| self.transactions.push((id, tag))),
+                    _ => {
+                        let mode = *u.choose(&MODES)?;
+                        let made =
+                            end.call(format_args!("subscribe {mode:?}"), |c| c.subscribe_with("/q", mode, &options));
+                        made.map(|id| self.subscriptions.push(id))
+                    }
                 }
-            };
-        match result {
-            Ok(()) => self.open_receipts.extend(has_receipt.then_some(tag)),
-            // A refused call writes nothing.
-            Err(_) => _ = self.declared_unsent.insert(tag),
+            }
+        };
+        if result.is_ok() && has_receipt {
+            self.open_receipts.insert(tag, unit.filter(|_| is_within || choice >= 9));
         }
         Ok(())
     }
 
     fn broker_speaks(&mut self, u: &mut Unstructured<'_>) -> Result<()> {
         self.counter += 1;
-        let (broker, id) = (&mut self.broker, format!("m{:06}", self.counter));
-        let frame = if !std::mem::replace(&mut broker.has_answered, true) {
-            let (version, server, beat) =
-                (generate::version(u)?, u.choose(&["RabbitMQ", "other"])?, u.choose(&[0, 5000])?);
-            format!("CONNECTED\nversion:{version}\nserver:{server}\nheart-beat:{beat},{beat}\n\n\0")
-        } else if !broker.receipts.is_empty() && u.arbitrary()? {
-            let (id, tag) = broker.receipts.swap_remove(u.choose_index(broker.receipts.len())?);
-            let command = if one_in(u, 6)? { Command::Error } else { Command::Receipt };
-            self.answered.extend(tag.filter(|_| command == Command::Receipt));
-            format!("{command}\nreceipt-id:{id}\n\n\0")
-        } else if let Some((subscription, mode)) = recent(u, &broker.subscriptions)? {
-            if one_in(u, 20)? {
-                format!("ERROR\n{}:{subscription}\n\n\0", u.choose(&["subscription", "message"])?)
-            } else {
-                broker.unsettled.extend((mode != "auto").then(|| (id.clone(), (subscription.clone(), None))));
-                format!(
-                    "MESSAGE\nsubscription:{subscription}\nmessage-id:{id}\nack:{id}\n\n{}\0",
-                    "x".repeat(u.int_in_range(0..=20)?)
-                )
-            }
-        } else {
-            "\n".to_owned()
-        };
+        let frame = self.broker.speak(u, self.counter)?;
+        trace!("receive {frame:?}");
         let (first, second) = frame.as_bytes().split_at(u.choose_index(frame.len())?);
         self.end.connection.receive_bytes(first);
         if u.arbitrary()? {
@@ -207,7 +198,9 @@ impl Run {
 
     fn upset(&mut self, u: &mut Unstructured<'_>) -> Result<()> {
         let connection = &mut self.end.connection;
-        match u.int_in_range(0..=9)? {
+        let choice = u.int_in_range(0..=9)?;
+        trace!("{}", ["receive_eof", "close", "disconnect", "receive anything", "reconnect"][choice.min(4)]);
+        match choice {
             0 => connection.receive_eof(),
             1 => connection.close(),
             2 => connection.disconnect(),
@@ -215,65 +208,24 @@ impl Run {
                 connection.receive_bytes(&generate::wire(u)?);
                 self.has_forged = true;
             }
-            _ => self.reconnect(),
+            4 => self.reconnect(),
+            _ => {
+                connection.receive_eof();
+                self.poll_all();
+                self.reconnect();
+            }
         }
         Ok(())
     }
 
     fn reconnect(&mut self) {
-        // Only the call that answers the `Closed` of an early one may leave the attempt as it is.
-        let may_repeat = std::mem::replace(&mut self.has_reconnected_early, !self.end.connection.is_finished())
-            && self.closes + 1 == self.attempts;
+        let state = self.end.connection.state();
         if self.end.connection.reconnect().is_none() {
-            return;
+            return assert!(state != State::Closed && self.end.connection.state() == state);
         }
+        assert_eq!((state, self.closes), (State::Closed, self.attempts));
         self.broker = Broker::default();
         self.end.restart_output();
         self.attempts += 1;
-        if may_repeat {
-            self.poll_all();
-            self.attempts = self.closes + 1;
-        }
-    }
-}
-
-impl Broker {
-    fn receive(&mut self, frame: &Frame) {
-        let transaction = header(frame, "transaction");
-        match frame.command() {
-            Command::Subscribe => {
-                let id = header(frame, "id").unwrap();
-                assert!(self.subscriptions.iter().all(|(other, _)| *other != id), "{id} is subscribed twice");
-                self.subscriptions.push((id, header(frame, "ack").unwrap()));
-            }
-            Command::Unsubscribe => {
-                let id = header(frame, "id").unwrap();
-                self.subscriptions.retain(|(other, _)| *other != id);
-                self.unsettled.retain(|_, (subscription, _)| *subscription != id);
-            }
-            Command::Ack | Command::Nack => {
-                self.settle(&header(frame, "id").or(header(frame, "message-id")).unwrap(), transaction)
-            }
-            Command::Commit => self.unsettled.retain(|_, (_, claim)| *claim != transaction),
-            Command::Abort => self
-                .unsettled
-                .values_mut()
-                .for_each(|(_, claim)| _ = claim.take_if(|by| Some(&*by) == transaction.as_ref())),
-            Command::Disconnect => self.has_seen_disconnect = true,
-            _ => {}
-        }
-    }
-
-    fn settle(&mut self, id: &str, transaction: Option<String>) {
-        let Some((subscription, None)) = self.unsettled.get(id).cloned() else { panic!("the ack of {id} is stale") };
-        let is_cumulative = self.subscriptions.contains(&(subscription.clone(), "client".to_owned()));
-        self.unsettled.retain(|other, (of, claim)| {
-            if other != id && !(is_cumulative && *of == subscription && **other < *id) {
-                return true;
-            }
-            assert!(claim.is_none() || *claim == transaction, "the ack of {id} covers another transaction");
-            claim.clone_from(&transaction);
-            claim.is_some()
-        });
     }
 }

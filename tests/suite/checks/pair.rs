@@ -7,7 +7,8 @@ use stomp_proto::bytes::Bytes;
 use stomp_proto::client::{self, AckToken, Outcome, Settled};
 use stomp_proto::server::{self, Receipt};
 use stomp_proto::{
-    AckMode, Cause, Client, CloseReason, Connection, Options, Role, Server, SubscriptionId, Timestamp, TransactionId,
+    AckMode, Cause, Client, CloseReason, Connection, Error, Options, Role, Server, SubscriptionId, Timestamp,
+    TransactionId,
 };
 
 use super::generate::{self, MODES, one_in, recent};
@@ -71,7 +72,11 @@ struct End<R: Role> {
 
 impl<R: Role> End<R> {
     fn new(connection: Connection<R>) -> Self {
-        Self { connection, link: Link { step: usize::MAX, ..Link::default() }, closed: None }
+        Self {
+            connection: super::watch::traced(connection),
+            link: Link { step: usize::MAX, ..Link::default() },
+            closed: None,
+        }
     }
 
     /// Moves one buffer onto the link and one read off it, and says whether anything moved.
@@ -134,6 +139,7 @@ struct Pair {
 impl Pair {
     fn run_for(&mut self, millis: u64) {
         let end = self.now + millis;
+        trace!("run until {end}");
         loop {
             self.client.connection.tick(Timestamp::from_millis(self.now));
             self.server.connection.tick(Timestamp::from_millis(self.now));
@@ -154,6 +160,7 @@ impl Pair {
     fn poll_client(&mut self) {
         let books = &mut self.books;
         while let Some(event) = self.client.connection.poll_event() {
+            trace!("{event:?}");
             match event {
                 client::Event::Message(message) => {
                     let tag = message.id().to_string().parse().unwrap();
@@ -178,6 +185,7 @@ impl Pair {
         let books = &mut self.books;
         while let Some(event) = self.server.connection.poll_event() {
             let (receipt, mut send) = (event.receipt(), None);
+            trace!("{event:?}");
             match event {
                 server::Event::Connect(_) => self.server.connection.accept().unwrap(),
                 server::Event::Subscribe { subscription, mode, .. } => books.served.push((subscription, mode)),
@@ -213,6 +221,7 @@ impl Pair {
             (0..7, Some((tag, token))) => {
                 let settled =
                     if one_in(u, 4)? { client.nack_with(token, &options) } else { client.ack_with(token, &options) };
+                trace!("settle {tag} {options:?} → {settled:?}");
                 books.decided.extend((settled == Ok(Settled::Queued)).then_some(tag));
             }
             (0..9, _) => books.subscriptions.extend(client.subscribe("/q", *u.choose(&MODES)?)),
@@ -220,7 +229,10 @@ impl Pair {
             (10..13, _) => match books.transaction.take() {
                 None => books.transaction = client.begin().ok(),
                 Some(transaction) if one_in(u, 3)? => client.abort(&transaction).unwrap(),
-                Some(transaction) => client.commit(&transaction).unwrap(),
+                Some(transaction) => match client.commit(&transaction) {
+                    Err(Error::TransactionFailed) => client.abort(&transaction).unwrap(),
+                    result => result.unwrap(),
+                },
             },
             _ => {
                 let sent =

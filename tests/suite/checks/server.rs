@@ -103,6 +103,7 @@ impl Run {
                 assert_eq!(books.outstanding, BTreeMap::new());
                 books.is_closed = true;
             }
+            other => panic!("unknown event {other:?}"),
         }
         true
     }
@@ -123,9 +124,9 @@ impl Run {
                 );
             }
             let tag: u64 = header(&frame, "message-id").unwrap().parse().unwrap();
-            // A large body that had begun to leave at the close is handed back all the same.
+            // A large frame that had begun to leave at the close is handed back all the same.
             let is_ending = self.end.connection.accept() == Err(Error::Closed);
-            assert!(!is_ending || frame.body().len() > 512, "delivery {tag} is both sent and handed back");
+            assert!(!is_ending || frame.as_wire().len() > 512, "delivery {tag} is both sent and handed back");
             match books.outstanding.get(&tag) {
                 Some(true) if !is_ending => _ = books.outstanding.remove(&tag),
                 Some(false) => books
@@ -155,7 +156,7 @@ impl Run {
             0..30 if books.open_ids.insert((false, id)) => {
                 format!("SUBSCRIBE\nid:{id}\ndestination:/q\nack:{}", u.choose(&MODES)?.as_str())
             }
-            30..34 if books.open_ids.remove(&(false, id)) => format!("UNSUBSCRIBE\nid:{id}"),
+            30..34 if books.open_ids.remove(&(false, id)) || id == 0 => format!("UNSUBSCRIBE\nid:{id}"),
             34..45 if books.open_ids.insert((true, id)) => format!("BEGIN\ntransaction:{id}"),
             34..45 if books.open_ids.remove(&(true, id)) => {
                 format!("{}\ntransaction:{id}", u.choose(&["COMMIT", "ABORT"])?)
@@ -163,27 +164,37 @@ impl Run {
             _ => format!("SEND\ndestination:/q\nack:forged\nsubscription:forged\nmessage-id:forged\nx:1{within}"),
         };
         let receipt = if one_in(u, 4)? { "\nreceipt:r" } else { "" };
-        self.end.connection.receive_bytes(format!("{head}{receipt}\n\n\0").as_bytes());
+        let stray = if one_in(u, 10)? { "\n\0" } else { "" };
+        self.end.connection.receive_bytes(format!("{head}{receipt}\n\n\0{stray}").as_bytes());
         Ok(())
     }
 
     fn command(&mut self, u: &mut Unstructured<'_>) -> Result<()> {
-        let (connection, books) = (&mut self.end.connection, &mut self.books);
+        let (end, books) = (&mut self.end, &mut self.books);
         match (u.int_in_range(0..=150)?, recent(u, &books.subscriptions)?) {
-            (150, _) => connection.close(),
-            (149, _) => connection.receive_eof(),
-            (148, _) => connection.fail(&generate::text(u)?),
+            (ending @ 148.., _) => {
+                trace!("{}", ["fail", "receive_eof", "close"][ending - 148]);
+                match ending {
+                    148 => end.connection.fail(&generate::text(u)?),
+                    149 => end.connection.receive_eof(),
+                    _ => end.connection.close(),
+                }
+            }
+            (146 | 147, _) => _ = end.call(format_args!("accept"), Connection::accept),
             (0..100, Some((subscription, mode))) => {
                 books.last_tag += 1;
                 let options = books.last_send.as_ref().map_or(Options::new(), |send| Options::new().forward(send));
-                let (tag, can_deliver) = (books.last_tag, connection.can_deliver(&subscription));
-                let delivered =
-                    connection.deliver_with(&subscription, "/q", &tag.to_string(), generate::body(u)?, tag, &options);
+                let (tag, can_deliver) = (books.last_tag, end.connection.can_deliver(&subscription));
+                let body = generate::body(u)?;
+                let delivered = end.call(format_args!("deliver {tag}"), |connection| {
+                    connection.deliver_with(&subscription, "/q", &tag.to_string(), body, tag, &options)
+                });
                 assert_eq!(delivered.is_ok(), can_deliver);
                 books.outstanding.extend(can_deliver.then_some((tag, mode == AckMode::Auto)));
             }
             _ if !books.receipts.is_empty() => {
-                _ = connection.confirm(books.receipts.swap_remove(u.choose_index(books.receipts.len())?))
+                let receipt = books.receipts.swap_remove(u.choose_index(books.receipts.len())?);
+                _ = end.call(format_args!("confirm {receipt:?}"), |connection| connection.confirm(receipt));
             }
             _ => {}
         }

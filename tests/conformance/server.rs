@@ -1,5 +1,5 @@
 use serde_json::Value;
-use stomp_proto::server::{Config, Event, Message, Receipt};
+use stomp_proto::server::{Config, Connect, Event, Message, Receipt};
 use stomp_proto::{Connection, Error, Limits, Options, Server, SubscriptionId, TransactionId, Version};
 
 use super::replay::Player;
@@ -14,12 +14,15 @@ pub struct ServerPlayer {
     transactions: Vec<TransactionId>,
     receipts: Vec<Receipt>,
     messages: Vec<Message>,
+    request: Option<Connect>,
 }
 
 fn setting(config: Config, (key, value): (&str, &Value)) -> Config {
     match key {
         "automatic" => config,
         "max_connect" => config.max_connect(number(value)),
+        "max_id" => config.max_id(number(value)),
+        "lf_after_frames" => config.lf_after_frames(value == true),
         "max_subscriptions" => config.max_subscriptions(number(value)),
         "max_transactions" => config.max_transactions(number(value)),
         "max_unconfirmed" => config.max_unconfirmed(number(value)),
@@ -81,6 +84,9 @@ impl Player for ServerPlayer {
             "unsent_deliveries" => {
                 return Ok(connection.unsent_deliveries().map_or("none".to_owned(), |count| count.to_string()));
             }
+            "passcode_matches" => {
+                return Ok(self.request.as_ref().unwrap().passcode_matches(text(&step[1])).to_string());
+            }
             "set_paused" => connection.set_paused(step[1] == true),
             "confirm" => connection.confirm(*nth(&self.receipts, &step[1]))?,
             "fail" => connection.fail(text(&step[1])),
@@ -98,7 +104,8 @@ impl Player for ServerPlayer {
                 if self.is_automatic {
                     connection.accept().unwrap();
                 }
-                format!("Connect {} {}", request.version(), show_frame(&request))
+                let request = self.request.insert(request);
+                format!("Connect {} {}", request.version(), show_frame(request))
             }
             Event::Send { message, transaction, .. } => {
                 let within =
@@ -131,6 +138,7 @@ impl Player for ServerPlayer {
                     (reason.cause().code(), reason.is_graceful(), show_text(&reason.to_string()));
                 format!("Closed {code} graceful={is_graceful} ({reason}) unsettled {unsettled:?} transactions {open:?}")
             }
+            other => panic!("unknown event {other:?}"),
         };
         if let Some(receipt) = receipt {
             line += &format!(" receipt {}", numbered(&mut self.receipts, receipt));

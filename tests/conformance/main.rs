@@ -1,4 +1,6 @@
-//! Replays the files in `tests/scenarios/`, whose format is in `docs/bindings.md`.
+//! Replays the files in `tests/scenarios/`, whose format is in `docs/scenarios.md`.
+//!
+//! Each scenario is a test, so `cargo test --test conformance NAME` runs one.
 
 mod client;
 mod replay;
@@ -9,6 +11,7 @@ mod transcript;
 use std::fs;
 use std::path::PathBuf;
 
+use libtest_mimic::{Arguments, Trial};
 use serde_json::Value;
 
 use replay::{Feed, Player, replay};
@@ -17,7 +20,7 @@ fn root() -> PathBuf {
     env!("CARGO_MANIFEST_DIR").into()
 }
 
-pub fn load(role: &str) -> Vec<Value> {
+fn load(role: &str) -> Vec<Value> {
     let mut paths: Vec<_> =
         fs::read_dir(root().join("tests/scenarios").join(role)).unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.sort();
@@ -28,34 +31,45 @@ pub fn load(role: &str) -> Vec<Value> {
     paths.iter().flat_map(read).collect()
 }
 
-pub fn names(role: &str) -> Vec<String> {
+fn names(role: &str) -> Vec<String> {
     load(role).iter().map(|scenario| scenario["name"].as_str().unwrap().to_owned()).collect()
 }
 
-fn check_all<P: Player>(role: &str) {
+fn check<P: Player>(role: &str, scenario: &Value) {
+    let (name, transcript) = (scenario["name"].as_str().unwrap(), replay::<P>(scenario, Feed::AsWritten));
+    assert_eq!(replay::<P>(scenario, Feed::ByteByByte), transcript, "it differs when fed a byte at a time");
     let mut settings = insta::Settings::new();
     settings.set_snapshot_path(root().join("snapshots").join(role));
     settings.set_prepend_module_to_snapshot(false);
     settings.set_omit_expression(true);
-    for scenario in load(role) {
-        let name = scenario["name"].as_str().unwrap();
-        let transcript = replay::<P>(&scenario, Feed::AsWritten);
-        assert_eq!(replay::<P>(&scenario, Feed::ByteByByte), transcript, "{name} differs when fed a byte at a time");
-        settings.bind(|| insta::assert_snapshot!(name, transcript));
-    }
+    settings.bind(|| insta::assert_snapshot!(name, transcript));
 }
 
-#[test]
-fn client_scenarios() {
-    check_all::<client::ClientPlayer>("client");
+fn trial(name: impl Into<String>, test: impl FnOnce() + Send + 'static) -> Trial {
+    Trial::test(name, || {
+        test();
+        Ok(())
+    })
 }
 
-#[test]
-fn server_scenarios() {
-    check_all::<server::ServerPlayer>("server");
+fn scenarios<P: Player>(role: &'static str) -> impl Iterator<Item = Trial> {
+    load(role).into_iter().map(move |scenario| {
+        trial(format!("{role}::{}", scenario["name"].as_str().unwrap()), move || check::<P>(role, &scenario))
+    })
 }
 
-#[test]
+fn main() {
+    let mut trials = vec![
+        trial("each_snapshot_has_exactly_one_scenario", each_snapshot_has_exactly_one_scenario),
+        trial(
+            "the_conformance_page_names_only_scenarios_that_exist",
+            the_conformance_page_names_only_scenarios_that_exist,
+        ),
+    ];
+    trials.extend(scenarios::<client::ClientPlayer>("client").chain(scenarios::<server::ServerPlayer>("server")));
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}
+
 fn each_snapshot_has_exactly_one_scenario() {
     for role in ["client", "server"] {
         let files = fs::read_dir(root().join("snapshots").join(role)).unwrap();
@@ -68,7 +82,6 @@ fn each_snapshot_has_exactly_one_scenario() {
     }
 }
 
-#[test]
 fn the_conformance_page_names_only_scenarios_that_exist() {
     let page = fs::read_to_string(root().join("docs/conformance.md")).unwrap();
     for role in ["client", "server"] {

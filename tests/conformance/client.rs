@@ -1,6 +1,6 @@
 use serde_json::Value;
-use stomp_proto::client::{Config, Event, Message};
-use stomp_proto::{AckMode, Client, Connection, Error, Options, SubscriptionId, TransactionId};
+use stomp_proto::client::{AckToken, Broker, Config, Event};
+use stomp_proto::{AckMode, Client, Connection, Error, Frame, Options, SubscriptionId, TransactionId};
 
 use super::replay::Player;
 use super::settings::{bytes, fields, nth, shared_option, text};
@@ -10,7 +10,7 @@ use super::transcript::{show_bytes, show_frame};
 pub struct ClientPlayer {
     subscriptions: Vec<SubscriptionId>,
     transactions: Vec<TransactionId>,
-    messages: Vec<Message>,
+    messages: Vec<(Frame, AckToken)>,
     /// Chunks are joined, since where they end depends on the reads.
     chunks: Vec<u8>,
 }
@@ -28,7 +28,7 @@ impl ClientPlayer {
     fn options<'a>(&'a self, step: &'a Value) -> Options<'a> {
         fields(step.as_array().unwrap().last().unwrap()).fold(Options::new(), |options, (key, value)| match key {
             "transaction" => options.transaction(nth(&self.transactions, value)),
-            "forward" => options.forward(nth::<Message>(&self.messages, value)),
+            "forward" => options.forward(&nth(&self.messages, value).0),
             _ => shared_option(options, key, value),
         })
     }
@@ -38,9 +38,9 @@ impl ClientPlayer {
         position.map_or("none".to_owned(), |position| (position + 1).to_string())
     }
 
-    fn message(&mut self, kind: &str, message: Message) -> String {
-        let (subscription, frame) = (self.subscription_number(message.subscription()), show_frame(&message));
-        self.messages.push(message);
+    fn message(&mut self, kind: &str, frame: &Frame, token: AckToken, subscription: Option<SubscriptionId>) -> String {
+        self.messages.push((frame.clone(), token));
+        let (subscription, frame) = (self.subscription_number(subscription), show_frame(frame));
         format!("{kind} {} of subscription {subscription} {frame}", self.messages.len())
     }
 }
@@ -49,7 +49,7 @@ impl Player for ClientPlayer {
     type Role = Client;
 
     fn connect(&mut self, config: &Value) -> Result<Connection<Client>, Error> {
-        let mut settings = Config::new();
+        let mut settings = Config::new().seed(0);
         for (name, value) in fields(config) {
             settings.set(name, &plain_values(value).iter().map(String::as_str).collect::<Vec<_>>())?;
         }
@@ -75,8 +75,15 @@ impl Player for ClientPlayer {
                 self.transactions.push(transaction);
                 return Ok(format!("transaction {}", self.transactions.len()));
             }
-            "ack" => return Ok(connection.ack_with(nth(&self.messages, &step[1]), &options)?.code().to_owned()),
-            "nack" => return Ok(connection.nack_with(nth(&self.messages, &step[1]), &options)?.code().to_owned()),
+            "ack" => return Ok(connection.ack_with(nth(&self.messages, &step[1]).1, &options)?.code().to_owned()),
+            "nack" => return Ok(connection.nack_with(nth(&self.messages, &step[1]).1, &options)?.code().to_owned()),
+            "discard" => {
+                return Ok(connection.discard_with(nth(&self.messages, &step[1]).1, &options)?.code().to_owned());
+            }
+            "broker" => return Ok(connection.broker().map_or("none", Broker::code).to_owned()),
+            "subscription_state" => {
+                return Ok(connection.subscription_state(nth(&self.subscriptions, &step[1])).code().to_owned());
+            }
             "reconnect" => {
                 return Ok(connection
                     .reconnect()
@@ -89,6 +96,9 @@ impl Player for ClientPlayer {
             "commit" => connection.commit_with(nth(&self.transactions, &step[1]), &options)?,
             "abort" => connection.abort_with(nth(&self.transactions, &step[1]), &options)?,
             "set_credentials" => connection.set_credentials(text(&step[1]), text(&step[2]))?,
+            "set_host" => connection.set_host(step[1].as_str())?,
+            "set_header" => connection.set_header(text(&step[1]), step[2].as_str())?,
+            "set_one_frame_per_buffer" => connection.set_one_frame_per_buffer(step[1] == true),
             "disconnect" => connection.disconnect(),
             name => panic!("unknown step {name}"),
         }
@@ -102,8 +112,15 @@ impl Player for ClientPlayer {
                 let (version, frame) = (session.version(), show_frame(&session));
                 format!("Connected {version} heart-beat {},{} {frame}", send.as_millis(), receive.as_millis())
             }
-            Event::Message(message) => self.message("Message", message),
-            Event::MessageHead(message) => self.message("MessageHead", message),
+            Event::Message(message) => self.message("Message", &message, message.token(), message.subscription()),
+            Event::MessageHead(message) => {
+                self.message("MessageHead", &message, message.token(), message.subscription())
+            }
+            Event::Unreadable(message) => {
+                self.chunks.clear();
+                let line = self.message("Unreadable", message.head(), message.token(), message.subscription());
+                format!("{line} ends_session={} ({})", message.ends_session(), message.cause())
+            }
             Event::Chunk { bytes, is_last } => {
                 self.chunks.extend(bytes);
                 return is_last.then(|| format!("Chunks \"{}\"", show_bytes(&std::mem::take(&mut self.chunks))));
@@ -117,6 +134,7 @@ impl Player for ClientPlayer {
                 self.chunks.clear();
                 format!("Closed {} graceful={} ({reason})", reason.cause().code(), reason.is_graceful())
             }
+            other => panic!("unknown event {other:?}"),
         })
     }
 }

@@ -1,7 +1,7 @@
 //! The steps that both roles have.
 
 use serde_json::Value;
-use stomp_proto::{Connection, Error, Role, Timestamp};
+use stomp_proto::{Connection, Error, Role, Stats, Timestamp};
 
 use super::settings::{bytes, number, text};
 use super::transcript::{Transcript, show_result, show_value};
@@ -69,6 +69,16 @@ impl<P: Player> Run<P> {
             }
             "transmit" => _ = self.transmit_one(),
             "status" => self.status(),
+            "state" => self.transcript.line('*', &format!("state → {}", self.connection.state().code())),
+            "stats" => {
+                let Stats { frames_received, frames_sent, bytes_received, bytes_sent, .. } = self.connection.stats();
+                self.transcript
+                    .line('*', &format!("stats → {frames_received} {frames_sent} {bytes_received} {bytes_sent}"));
+            }
+            "receive_progress" => {
+                self.connection.receive_progress();
+                self.transcript.line('*', "receive_progress → ok");
+            }
             "close" => {
                 self.connection.close();
                 self.transcript.line('*', "close → ok");

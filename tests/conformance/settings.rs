@@ -39,6 +39,7 @@ pub fn shared_option<'a>(options: Options<'a>, key: &str, value: &'a Value) -> O
     match key {
         "headers" => pairs(value).fold(options, |options, (name, value)| options.header(name, value)),
         "receipt" => options.receipt(number(value)),
+        "prefetch" => options.prefetch(number(value)),
         "without_content_length" => options.without_content_length(),
         _ => panic!("unknown option {key}"),
     }
