@@ -166,7 +166,7 @@ impl Decoder {
         Frame::new(&self.buffer.bytes[..len], self.parser.layout())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(crate) fn take(&mut self, len: usize) -> Frame {
         // Brokers end each frame with an LF. Taking it along is cheaper than dropping it later.
         let has_lf = self.buffer.bytes.get(len) == Some(&b'\n') && !self.parser.is_in_pieces();

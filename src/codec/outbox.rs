@@ -114,7 +114,7 @@ impl Outbox {
         self.write_in_room(command, version, body, headers)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     fn write_in_room(
         &mut self,
         command: Command,

@@ -116,7 +116,7 @@ impl Layout {
         Headers { rest, flags: self.flags }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(super) fn header<'a>(&self, frame: &'a [u8], name: &str) -> Option<Text<'a>> {
         let name = name.as_bytes();
         let mut line = 0;

@@ -170,7 +170,7 @@ impl Parser {
         self.measure_body(frame)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     fn measure_body(&mut self, frame: &[u8]) -> Result<Option<usize>, DecodeError> {
         let layout = &self.scan.layout;
         // STOMP.js copies a message's headers into its ACK, `content-length` among them.

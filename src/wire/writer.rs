@@ -45,7 +45,7 @@ impl<'a> Writer<'a> {
 
     /// Adds a header, from strings or from the [`Text`] of another frame in any version.
     /// `content-length` is passed over, since the writer counts it itself.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub fn header<'t>(&mut self, name: impl Into<Text<'t>>, value: impl Into<Text<'t>>) -> &mut Self {
         let name = name.into();
         if let Err(fault) = self.try_header(name, value.into()) {
@@ -122,7 +122,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(crate) fn put_number(&mut self, before: &str, number: u64, after: &str) {
         let len = decimal_len(number);
         if let Some(room) = self.advance(before.len() + len + after.len()) {
@@ -214,7 +214,7 @@ impl Writer<'_> {
         writer.end_head(&[])
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(crate) fn standard(&mut self, name: &str, value: &str) {
         if let Err(fault) = self.put_line(name.into(), value.into(), true) {
             self.refuse(name.as_bytes(), fault);
