@@ -1,19 +1,24 @@
 //! Runs the live cases against the peers that `run` has started, and prints a row for each.
 
+mod audit;
 mod cases;
 mod client;
 mod faults;
 mod front;
 mod peer;
+mod refusals;
 mod session;
 
+use std::collections::HashMap;
 use std::env;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures_util::future::BoxFuture;
-use tokio::{sync::Semaphore, time::timeout};
+use tokio::sync::{Mutex, Semaphore};
+use tokio::time::timeout;
 
 use peer::Peer;
 
@@ -23,6 +28,8 @@ pub struct Case {
     name: String,
     /// It spends its time waiting, so it starts at once and does not hold up the others.
     mostly_waits: bool,
+    /// It stops its broker, so it runs after the others, and one such case at a time for each peer.
+    is_alone: bool,
     limit: Duration,
     skipped_because: Option<&'static str>,
     work: BoxFuture<'static, Result<()>>,
@@ -38,6 +45,7 @@ impl Case {
             peer,
             name: name.into(),
             mostly_waits: false,
+            is_alone: false,
             limit: Duration::from_secs(120),
             skipped_because: None,
             work: Box::pin(work),
@@ -46,6 +54,10 @@ impl Case {
 
     fn waiting(self) -> Self {
         Self { mostly_waits: true, ..self }
+    }
+
+    fn alone(self) -> Self {
+        Self { is_alone: true, ..self.waiting() }
     }
 
     fn skipped_if(self, condition: bool, reason: &'static str) -> Self {
@@ -74,13 +86,28 @@ async fn main() -> Result<ExitCode> {
             "server" => cases.extend(cases::of_our_server()),
             name => {
                 let peer = Peer::named(name)?;
-                cases.extend(cases::of(peer).into_iter().chain(client::cases(peer)));
+                cases.extend(cases::of(peer)?.into_iter().chain(client::cases(peer)));
             }
         }
     }
     let wanted = env::var("INTEROP_CASE").unwrap_or_default();
     cases.retain(|case| case.name.contains(&wanted));
-    let rows = Vec::from_iter(cases.into_iter().map(|case| (case.peer, case.name.clone(), tokio::spawn(case.run()))));
+    let (alone, together) = cases.into_iter().partition(|case| case.is_alone);
+    // `&`, so that both run.
+    Ok(if run_all(together).await & run_all(alone).await { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Prints a row for each case, and returns whether all have passed.
+async fn run_all(cases: Vec<Case>) -> bool {
+    let mut turns = HashMap::<_, Arc<Mutex<()>>>::new();
+    let rows = Vec::from_iter(cases.into_iter().map(|case| {
+        let (peer, name, turn) = (case.peer, case.name.clone(), Arc::clone(turns.entry(case.peer).or_default()));
+        let task = tokio::spawn(async move {
+            let _turn = if case.is_alone { Some(turn.lock().await) } else { None };
+            case.run().await
+        });
+        (peer, name, task)
+    }));
     let mut all_passed = true;
     for (peer, name, task) in rows {
         let result = task.await.unwrap_or_else(|panic| Err(panic.into()));
@@ -88,5 +115,5 @@ async fn main() -> Result<ExitCode> {
         let text = result.unwrap_or_else(|error| format!("FAILED: {error:#}"));
         println!("{peer:<28} {name:<28} {}", text.replace(char::is_control, " "));
     }
-    Ok(if all_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    all_passed
 }

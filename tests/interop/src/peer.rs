@@ -3,17 +3,10 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::{env, process};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+pub use stomp_proto::client::Broker;
 use stomp_proto::client::Config;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Broker {
-    RabbitMq,
-    ActiveMq,
-    Artemis,
-    Vertx,
-    Spring,
-}
+use tokio::process::Command;
 
 /// A broker, reached over one transport.
 #[derive(Clone, Copy)]
@@ -41,6 +34,7 @@ const PEERS: &[Peer] = &[
     Peer { name: "artemis-hidden", broker: Broker::Artemis, scheme: "tcp", offset: 44 },
     Peer { name: "vertx", broker: Broker::Vertx, scheme: "tcp", offset: 53 },
     Peer { name: "spring", broker: Broker::Spring, scheme: "ws", offset: 63 },
+    Peer { name: "stomp-broker", broker: Broker::Plain, scheme: "tcp", offset: 57 },
 ];
 
 impl Peer {
@@ -79,6 +73,28 @@ impl Peer {
     /// Whether it sends receipts for more than DISCONNECT.
     pub fn confirms(self) -> bool {
         self.broker != Broker::Spring
+    }
+
+    /// Whether `nack` brings a message back.
+    pub fn redelivers(self) -> bool {
+        matches!(self.broker, Broker::RabbitMq | Broker::Plain)
+    }
+
+    /// Whether it goes by the broker's own name, as against being another way to reach that broker.
+    pub fn is_main(self) -> bool {
+        self.scheme == "tcp" && !self.name.ends_with("-hidden")
+    }
+
+    /// Whether it has a disk, and is ours to stop.
+    pub fn can_restart(self) -> bool {
+        self.is_main() && self.stores() && self.broker != Broker::Plain && env::var_os("BROKERS_RUNNING").is_none()
+    }
+
+    /// Only for a case that runs [`alone`](crate::Case::alone).
+    pub async fn restart(self) -> Result<()> {
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/brokers");
+        ensure!(Command::new(script).args(["restart", self.name]).status().await?.success(), "the restart failed");
+        Ok(())
     }
 }
 

@@ -1,20 +1,20 @@
-//! A client for step-by-step tests, to which any ERROR or close is a failure.
+//! A client for step-by-step tests, to which any ERROR or close is a failure unless it is told to go on.
 
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use stomp_proto::client::{Config, Connected, Event, Message, Outcome};
-use stomp_proto::{AckMode, Body, Cause, Client, CloseReason, Connection, Options};
+use stomp_proto::client::{Config, Connected, EndReason, Event, Message, Outcome, SubscriptionState, Unreadable};
+use stomp_proto::{AckMode, Body, Cause, Client, CloseReason, Connection, Options, State, SubscriptionId};
 use stomp_tokio::{Driver, Endpoint, Stream};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::peer::{Peer, guest};
 
 /// Longer than any of the library's default time-outs.
 const PATIENCE: Duration = Duration::from_secs(45);
 /// How long to listen for a message that must not come.
-const QUIET: Duration = Duration::from_millis(300);
+pub const QUIET: Duration = Duration::from_millis(300);
 
 pub type AnyDriver = Driver<Client, Box<dyn Stream>>;
 
@@ -22,6 +22,12 @@ pub struct Session {
     pub driver: AnyDriver,
     pub connected: Connected,
     pub messages: VecDeque<Message>,
+    pub unreadable: VecDeque<Unreadable>,
+    pub ended: HashMap<SubscriptionId, EndReason>,
+    pub reconnects: u32,
+    /// Whether it passes over an ERROR, and reconnects after a close.
+    pub goes_on: bool,
+    url: String,
     peer: Peer,
     outcomes: HashMap<u64, Outcome>,
     last_tag: u64,
@@ -53,7 +59,59 @@ impl Session {
             Some(Event::Closed(reason)) => bail!(reason),
             other => bail!("{other:?} in place of Connected"),
         };
-        Ok(Self { driver, connected, peer, messages: VecDeque::new(), outcomes: HashMap::new(), last_tag: 0 })
+        Ok(Self {
+            driver,
+            connected,
+            messages: VecDeque::new(),
+            unreadable: VecDeque::new(),
+            ended: HashMap::new(),
+            reconnects: 0,
+            goes_on: false,
+            url: url.into(),
+            peer,
+            outcomes: HashMap::new(),
+            last_tag: 0,
+        })
+    }
+
+    /// A session that [goes on](Self::goes_on), and is quick to reconnect.
+    pub async fn resilient(peer: Peer, config: Config) -> Result<Self> {
+        let config = config.reconnect_delay(Duration::from_millis(50), Duration::from_secs(1));
+        Ok(Self { goes_on: true, ..Self::open(peer, config).await? })
+    }
+
+    /// Drops the connection without a word, and waits for the next session. It must go on.
+    pub async fn cut(&mut self) -> Result<()> {
+        let reconnects = self.reconnects;
+        self.connection().receive_eof();
+        self.until(|session| session.reconnects > reconnects).await
+    }
+
+    /// Moves to a new connection. The broker takes the old one for alive until the result is dropped.
+    pub async fn cut_silently(&mut self) -> Result<AnyDriver> {
+        let mut old = dial(&self.url, guest()).await?;
+        std::mem::swap(&mut old, &mut self.driver);
+        std::mem::swap(&mut old.connection, &mut self.driver.connection);
+        self.cut().await.map(|()| old)
+    }
+
+    /// Acceptance has no event, so this looks after each quiet moment.
+    pub async fn until_accepted(&mut self, id: &SubscriptionId) -> Result<()> {
+        loop {
+            match self.connection().subscription_state(id) {
+                SubscriptionState::Accepted => return Ok(()),
+                SubscriptionState::Pending => self.idle(QUIET).await?,
+                state => bail!("the subscription is {state:?}: {:?}", self.ended.get(id)),
+            }
+        }
+    }
+
+    /// Waits until the session is open and `is_done` holds.
+    pub async fn until(&mut self, is_done: impl Fn(&Self) -> bool) -> Result<()> {
+        while !(self.driver.connection.state() == State::Open && is_done(self)) {
+            self.step().await?;
+        }
+        Ok(())
     }
 
     pub fn connection(&mut self) -> &mut Connection<Client> {
@@ -114,10 +172,10 @@ impl Session {
 
     /// The next message, which must have this body.
     pub async fn expect(&mut self, body: impl Body) -> Result<Message> {
-        let wanted = || String::from_utf8_lossy(&body.bytes()[..body.bytes().len().min(20)]).into_owned();
+        let wanted = || String::from_utf8_lossy(&body.as_body()[..body.as_body().len().min(20)]).into_owned();
         let message = self.message().await.with_context(wanted)?;
         ensure!(
-            message.body() == body.bytes(),
+            message.body() == body.as_body(),
             "wanted {:?}, got {:.20}",
             wanted(),
             message.body().escape_ascii().to_string()
@@ -133,18 +191,34 @@ impl Session {
 
     pub async fn idle(&mut self, span: Duration) -> Result<()> {
         let end = Instant::now() + span;
-        while let Ok(stepped) = timeout_at(end, self.step()).await {
-            stepped?;
+        while let Ok(event) = timeout_at(end, self.driver.next()).await {
+            self.handle(event).await?;
         }
         Ok(())
     }
 
-    async fn step(&mut self) -> Result<()> {
-        match timeout(PATIENCE, self.driver.next()).await.context("nothing came")? {
+    /// Takes one event.
+    pub async fn step(&mut self) -> Result<()> {
+        let event = timeout(PATIENCE, self.driver.next()).await.context("nothing came")?;
+        self.handle(event).await
+    }
+
+    async fn handle(&mut self, event: Option<Event>) -> Result<()> {
+        match event {
             Some(Event::Message(message)) => self.messages.push_back(message),
             Some(Event::Receipt { tag, outcome }) => {
                 ensure!(self.outcomes.insert(tag, outcome).is_none(), "receipt {tag} came twice");
             }
+            Some(Event::Unreadable(unreadable)) if self.goes_on => self.unreadable.push_back(unreadable),
+            Some(Event::SubscriptionEnded { subscription, reason }) if self.goes_on => {
+                self.ended.insert(subscription, reason);
+            }
+            Some(Event::Error(_)) if self.goes_on => {}
+            Some(Event::Closed(reason)) if self.goes_on => {
+                sleep(self.connection().reconnect().ok_or(reason)?).await;
+                self.driver.attach(Endpoint::new(&self.url)?.dial().await?);
+            }
+            Some(Event::Connected(connected)) => (self.connected, self.reconnects) = (connected, self.reconnects + 1),
             Some(Event::Error(error)) => bail!("ERROR: {}", error.summary()),
             Some(Event::Closed(reason)) => return Err(reason.into()),
             other => bail!("unexpected: {other:?}"),
@@ -154,6 +228,7 @@ impl Session {
 
     /// Disconnects, which must be graceful. Returns the outcomes that nobody has waited for.
     pub async fn close(mut self) -> Result<HashMap<u64, Outcome>> {
+        self.goes_on = false;
         self.connection().disconnect();
         let reason: CloseReason = loop {
             if let Err(error) = self.step().await {

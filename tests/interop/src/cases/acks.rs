@@ -1,45 +1,54 @@
 //! An ack settles what it should, and nothing else.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use stomp_proto::client::{Message, Settled};
 use stomp_proto::{AckMode, Error, Options, Version};
 
 use super::messages::subscribed;
-use crate::peer::{Broker, Peer, new_queue};
+use crate::peer::{Peer, guest, new_queue};
 use crate::session::{Session, expect_stored};
 
-async fn echo(session: &mut Session, queue: &str, body: &str) -> Result<Message> {
+pub async fn echo(session: &mut Session, queue: &str, body: &str) -> Result<Message> {
     session.send(queue, body).await?;
     session.expect(body).await
 }
 
+/// The message comes again, or the call is refused and the message stays.
 pub async fn nack(peer: Peer, version: Version) -> Result<()> {
     let (mut session, queue) = subscribed(peer, version, AckMode::ClientIndividual).await?;
-    let message = echo(&mut session, &queue, "refused").await?;
-    if version == Version::V1_0 {
-        ensure!(session.connection().nack(&message) == Err(Error::NackUnsupported), "1.0 took a NACK");
-        return session.close_leaving(&queue, &["refused"]).await;
+    let message = echo(&mut session, &queue, "again").await?;
+    match session.connection().nack(&message) {
+        Ok(Settled::Queued) if peer.redelivers() => {
+            let again = session.expect("again").await?;
+            ensure!(again.header("redelivered").is_some_and(|flag| flag == *"true"), "not marked as redelivered");
+        }
+        Err(Error::NackUnsupported) if version == Version::V1_0 => {}
+        Err(Error::NackWouldDrop) if !peer.redelivers() => {}
+        other => bail!("nack gave {other:?}"),
     }
-    session.command(Options::new(), |c, options| c.nack_with(&message, options)).await?;
-    if peer.broker == Broker::RabbitMq {
-        let again = session.expect("refused").await?;
-        ensure!(again.header("redelivered").is_some_and(|flag| flag == *"true"), "not marked as redelivered");
-        session.connection().ack(&again)?;
-    }
-    session.expect_nothing().await?;
-    session.close_leaving(&queue, &[]).await
+    session.close_leaving(&queue, &["again"]).await
 }
 
-pub async fn transactions(peer: Peer, version: Version) -> Result<()> {
+pub async fn discard(peer: Peer, version: Version) -> Result<()> {
     let (mut session, queue) = subscribed(peer, version, AckMode::ClientIndividual).await?;
-    for (body, commits) in [("committed", true), ("aborted", false)] {
-        let message = echo(&mut session, &queue, body).await?;
-        let transaction = session.connection().begin()?;
-        session.connection().ack_with(&message, &Options::new().transaction(&transaction))?;
-        let end = if commits { stomp_proto::Connection::commit_with } else { stomp_proto::Connection::abort_with };
-        session.command(Options::new(), |c, options| end(c, &transaction, options)).await?;
-    }
-    session.close_leaving(&queue, &["aborted"]).await
+    echo(&mut session, &queue, "kept").await?;
+    let message = echo(&mut session, &queue, "dropped").await?;
+    session.command(Options::new(), |c, options| c.discard_with(&message, options)).await?;
+    session.expect_nothing().await?;
+    session.close_leaving(&queue, &["kept"]).await
+}
+
+/// Another consumer gets the unacked messages while the first one's connection is still open.
+pub async fn hand_back(peer: Peer, version: Version) -> Result<()> {
+    let (mut session, queue) = (Session::open(peer, guest().versions(&[version])).await?, new_queue());
+    let id = session.command(Options::new(), |c, o| c.subscribe_with(&queue, AckMode::ClientIndividual, o)).await?;
+    echo(&mut session, &queue, "first").await?;
+    let acked = echo(&mut session, &queue, "acked").await?;
+    echo(&mut session, &queue, "last").await?;
+    session.connection().ack(&acked)?;
+    session.command(Options::new(), |c, options| c.unsubscribe_with(&id, options)).await?;
+    expect_stored(peer, &queue, &["first", "last"]).await?;
+    session.close_leaving(&queue, &[]).await
 }
 
 /// RabbitMQ's own cumulative ACK would also consume the other subscription's message.

@@ -13,10 +13,10 @@ use crate::peer::{Broker, Peer, guest};
 use crate::session::{Session, close_reason, dial};
 
 /// Outlasts three of the default intervals, after which either end gives up.
-pub async fn idle(peer: Peer, version: Version) -> Result<()> {
-    let (mut session, queue) = subscribed(peer, version, AckMode::Auto).await?;
+pub async fn idle(peer: Peer) -> Result<()> {
+    let (mut session, queue) = subscribed(peer, Version::V1_2, AckMode::Auto).await?;
     let (send, receive) = session.connected.heart_beat();
-    ensure!(version == Version::V1_0 || !(send.is_zero() || receive.is_zero()), "no heart-beats were agreed");
+    ensure!(!(send.is_zero() || receive.is_zero()), "no heart-beats were agreed");
     session.idle(Duration::from_secs(42)).await?;
     session.send(&queue, "awake").await?;
     session.expect("awake").await?;

@@ -1,29 +1,55 @@
 //! The brokers' own headers, as `docs/brokers.md` gives them.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use stomp_proto::{AckMode, Options};
 
+use super::messages::has_header;
 use crate::peer::{Broker, Peer, guest, new_name, new_queue};
-use crate::session::Session;
+use crate::session::{QUIET, Session};
 
 pub async fn prefetch(peer: Peer) -> Result<()> {
+    const COUNT: usize = 5;
     let (mut session, queue) = (Session::open(peer, guest()).await?, new_queue());
-    let one_at_a_time = match peer.broker {
-        Broker::RabbitMq => Options::new().header("prefetch-count", "1"),
-        Broker::ActiveMq => Options::new().header("activemq.prefetchSize", "1"),
-        _ => Options::new().header("consumer-window-size", "0"),
-    };
-    session.command(one_at_a_time, |c, options| c.subscribe_with(&queue, AckMode::ClientIndividual, options)).await?;
-    let bodies = ["first", "second", "third"];
-    for body in bodies {
-        session.send(&queue, body).await?;
+    // Artemis counts bytes. With its own headers, this is the 1 KiB that the hint reckons with.
+    let body = "x".repeat(800);
+    for _ in 0..3 * COUNT {
+        session.send(&queue, &body).await?;
     }
-    for body in bodies {
-        let message = session.expect(body).await?;
-        session.expect_nothing().await?;
+    let options = Options::new().prefetch(COUNT as u32);
+    session.command(options, |c, options| c.subscribe_with(&queue, AckMode::ClientIndividual, options)).await?;
+    let in_flight = if peer.broker == Broker::Artemis { COUNT - 2..=COUNT + 2 } else { COUNT..=COUNT };
+    session.until(|session| session.messages.len() >= *in_flight.start()).await?;
+    session.idle(QUIET).await?;
+    ensure!(in_flight.contains(&session.messages.len()), "{} were in flight", session.messages.len());
+    for _ in 0..3 * COUNT {
+        let message = session.expect(&body).await?;
         session.connection().ack(&message)?;
     }
     session.close_leaving(&queue, &[]).await
+}
+
+/// A message from a queue is passed on to a topic and to another queue, with its headers.
+pub async fn forward(peer: Peer) -> Result<()> {
+    let (mut session, name, onward) = (Session::open(peer, guest()).await?, new_name(), new_queue());
+    let (source, topic) = (format!("/queue/{name}"), format!("/topic/{}", new_name()));
+    let declare = match peer.broker {
+        Broker::RabbitMq => Options::new().header("x-queue-type", "quorum"),
+        _ => Options::new(),
+    };
+    session.command(declare.clone(), |c, options| c.subscribe_with(&source, AckMode::Client, options)).await?;
+    let options = declare.header("colour", "red").header("persistent", "false");
+    session.command(options, |c, options| c.send_with(&source, "passed on", options)).await?;
+    let original = session.expect("passed on").await?;
+    for destination in [topic, onward] {
+        session.subscribe(&destination, AckMode::Auto).await?;
+        let options = Options::new().forward(&original);
+        session.command(options, |c, options| c.send_with(&destination, original.body(), options)).await?;
+        let copy = session.expect("passed on").await?;
+        has_header(&copy, "colour", "red")?;
+        has_header(&copy, "persistent", "true")?;
+    }
+    session.connection().ack(&original)?;
+    session.close().await.map(drop)
 }
 
 pub async fn durable(peer: Peer) -> Result<()> {
@@ -63,10 +89,9 @@ pub async fn durable(peer: Peer) -> Result<()> {
 
 pub async fn reply(peer: Peer) -> Result<()> {
     let (mut asker, mut answerer) = (Session::open(peer, guest()).await?, Session::open(peer, guest()).await?);
-    let (requests, replies) =
-        (new_queue(), if peer.broker == Broker::Artemis { new_queue() } else { "/temp-queue/r".into() });
+    let (requests, replies) = (new_queue(), format!("{}{}", peer.broker.reply_prefix(), new_name()));
     answerer.subscribe(&requests, AckMode::Auto).await?;
-    if peer.broker != Broker::RabbitMq {
+    if peer.broker.subscribes_to_replies() {
         asker.subscribe(&replies, AckMode::Auto).await?;
     }
     asker

@@ -1,7 +1,7 @@
 //! Messages arrive whole, in order and unchanged.
 
 use anyhow::{Context, Result, bail, ensure};
-use stomp_proto::client::{Message, Outcome, Settled, UnknownReason};
+use stomp_proto::client::{Message, Settled};
 use stomp_proto::{AckMode, Error, Options, Version};
 
 use crate::peer::{Broker, Peer, guest, new_queue};
@@ -19,6 +19,7 @@ pub async fn subscribed(peer: Peer, version: Version, mode: AckMode) -> Result<(
 
 pub async fn defaults(peer: Peer) -> Result<()> {
     let (mut session, queue) = (Session::open(peer, guest()).await?, new_queue());
+    ensure!(session.connected.broker() == peer.broker, "taken for {:?}", session.connected.broker());
     ensure!(session.connected.version() == Version::V1_2, "agreed on {}", session.connected.version());
     session.subscribe(&queue, AckMode::ClientIndividual).await?;
     session.send(&queue, "hello").await?;
@@ -27,16 +28,15 @@ pub async fn defaults(peer: Peer) -> Result<()> {
     session.close_leaving(&queue, &[]).await
 }
 
-pub async fn bulk(peer: Peer, version: Version, size: usize) -> Result<()> {
-    const COUNT: usize = 10_000;
-    let (mut session, queue) = subscribed(peer, version, AckMode::ClientIndividual).await?;
+pub async fn bulk(peer: Peer, count: usize, size: usize) -> Result<()> {
+    let (mut session, queue) = subscribed(peer, Version::V1_2, AckMode::ClientIndividual).await?;
     let body = |number: usize| format!("{number:<8}").repeat(size / 8);
     // Spring drops a client for which 512 KiB are waiting, and Web STOMP one that meets its flow control.
     // The others get all that the connection takes.
-    let window = if peer.is_websocket() { 64 } else { COUNT };
+    let window = if peer.is_websocket() { 64 } else { count };
     let mut tags = Vec::new();
-    for received in 0..COUNT {
-        while tags.len() < COUNT.min(received + window) && session.connection().can_send() {
+    for received in 0..count {
+        while tags.len() < count.min(received + window) && session.connection().can_send() {
             let (options, tag) = session.with_receipt(Options::new());
             session.connection().send_with(&queue, body(tags.len()), &options)?;
             tags.push(tag);
@@ -52,15 +52,14 @@ pub async fn bulk(peer: Peer, version: Version, size: usize) -> Result<()> {
     session.close_leaving(&queue, &[]).await
 }
 
-pub async fn binary(peer: Peer, version: Version) -> Result<()> {
+pub async fn bodies(peer: Peer, version: Version) -> Result<()> {
     let (mut session, queue) = subscribed(peer, version, AckMode::Auto).await?;
-    // Tomcat takes WebSocket messages of up to 8 KiB.
-    let large = if peer.broker == Broker::Spring { 7000 } else { 1 << 20 };
+    // Spring takes frames of up to 64 KiB, and only in several WebSocket messages.
+    let large = if peer.broker == Broker::Spring { 60_000 } else { 1 << 20 };
     let every_byte = |len| Vec::from_iter((0..=u8::MAX).cycle().take(len));
-    for body in [vec![], vec![0], b"\0\nSEND\n\n\0".to_vec(), every_byte(256), every_byte(large)] {
-        // Spring answers in a binary WebSocket message only for this type.
-        let options = Options::new().header("content-type", "application/octet-stream");
-        session.command(options, |c, options| c.send_with(&queue, &body, options)).await?;
+    let text = "żółć ✓".repeat(large / 12).into_bytes();
+    for body in [vec![], vec![0], b"\0\nSEND\n\n\0".to_vec(), every_byte(256), every_byte(large), text] {
+        session.send(&queue, &body).await?;
         session.expect(&body).await?;
     }
     session.close().await.map(drop)
@@ -68,7 +67,8 @@ pub async fn binary(peer: Peer, version: Version) -> Result<()> {
 
 pub async fn escapes(peer: Peer, version: Version) -> Result<()> {
     let (mut session, queue) = subscribed(peer, version, AckMode::Auto).await?;
-    let has_escapes = version != Version::V1_0 || matches!(peer.broker, Broker::RabbitMq | Broker::Vertx);
+    let has_escapes =
+        version != Version::V1_0 || matches!(peer.broker, Broker::RabbitMq | Broker::Vertx | Broker::Spring);
     for (name, value) in AWKWARD {
         // Vert.x does not unescape names.
         if peer.broker == Broker::Vertx && name.contains(':') {
@@ -103,28 +103,8 @@ pub async fn across_versions(peer: Peer, version: Version) -> Result<()> {
     Ok(())
 }
 
-fn has_header(message: &Message, name: &str, value: &str) -> Result<()> {
+pub fn has_header(message: &Message, name: &str, value: &str) -> Result<()> {
     let found = message.header(name).map(|text| text.to_string());
     ensure!(found.as_deref() == Some(value), "{name} was sent as {value:?} and came as {found:?}");
     Ok(())
-}
-
-pub async fn transactions(peer: Peer, version: Version) -> Result<()> {
-    let (mut session, queue) = subscribed(peer, version, AckMode::Auto).await?;
-    let mut send_in_new = |body| {
-        let transaction = session.connection().begin()?;
-        let (options, tag) = session.with_receipt(Options::new().transaction(&transaction));
-        session.connection().send_with(&queue, body, &options).map(|()| (transaction, tag))
-    };
-    let ((dropped, dropped_tag), (kept, kept_tag)) = (send_in_new("aborted")?, send_in_new("committed")?);
-    session.expect_nothing().await?;
-
-    session.command(Options::new(), |c, options| c.abort_with(&dropped, options)).await?;
-    let outcome = session.outcome(dropped_tag).await?;
-    ensure!(matches!(outcome, Outcome::Unknown(UnknownReason::Aborted)), "an aborted send was {outcome}");
-    session.command(Options::new(), |c, options| c.commit_with(&kept, options)).await?;
-    session.confirmed(kept_tag).await?;
-    session.expect("committed").await?;
-    session.expect_nothing().await?;
-    session.close().await.map(drop)
 }

@@ -1,0 +1,68 @@
+//! Empties the queues of a sequence, and judges it.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use stomp_proto::AckMode;
+use stomp_proto::client::Message;
+use tokio::time::timeout;
+
+use super::events::number_of;
+use super::history::History;
+use crate::peer::{Peer, guest};
+use crate::session::Session;
+
+/// How long the broker has to put back the messages of a connection that was cut.
+const PUT_BACK: Duration = Duration::from_secs(10);
+
+pub async fn judge(peer: Peer, mut history: History) -> History {
+    // A sequence that stopped early has calls whose outcome nobody knows.
+    if !history.faults.is_empty() {
+        return history;
+    }
+    if let Err(error) = drain(peer, &mut history).await {
+        history.fault(format!("draining: {error:#}"));
+    }
+    let verdict = history.verdict();
+    history.allowances.extend(verdict.allowances);
+    verdict.wrong.into_iter().chain(verdict.missing).for_each(|fault| history.fault(fault));
+    history
+}
+
+async fn drain(peer: Peer, history: &mut History) -> Result<()> {
+    let mut session = Session::open(peer, guest()).await?;
+    for queue in &history.queues {
+        session.connection().subscribe(&queue.name, AckMode::Auto)?;
+    }
+    read_to_markers(&mut session, history).await?;
+    while !history.verdict().missing.is_empty()
+        && let Ok(message) = timeout(PUT_BACK, session.message()).await
+    {
+        note(history, &message?)?;
+    }
+    // Once more, for what was put back behind the first markers.
+    read_to_markers(&mut session, history).await?;
+    session.close().await.map(drop)
+}
+
+async fn read_to_markers(session: &mut Session, history: &mut History) -> Result<()> {
+    let mut awaited = history.queues.len();
+    for queue in &history.queues {
+        session.send(&queue.name, "marker").await?;
+    }
+    while awaited > 0 {
+        match session.message().await? {
+            message if message.body() == b"marker" => awaited -= 1,
+            message => note(history, &message)?,
+        }
+    }
+    Ok(())
+}
+
+fn note(history: &mut History, message: &Message) -> Result<()> {
+    let number = number_of(message)?;
+    history.log.push(format!("left in the queue: m{number}"));
+    let sent = history.messages.get_mut(number).context("a message that was never sent")?;
+    ensure!(!std::mem::replace(&mut sent.is_left, true), "m{number} was stored twice");
+    Ok(())
+}

@@ -1,0 +1,74 @@
+//! Random sequences of calls on a live broker, after which its queues must agree with what the library reported.
+
+mod calls;
+mod drain;
+mod events;
+mod history;
+mod link;
+mod sequence;
+mod verdict;
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use futures_util::{StreamExt, stream};
+
+use crate::Case;
+use crate::peer::Peer;
+use history::History;
+use sequence::Sequence;
+
+/// A sequence mostly waits for the broker, so several run at once, each on its own queues.
+const AT_ONCE: usize = 12;
+/// How many failed sequences are printed in full.
+const SHOWN: usize = 3;
+
+pub fn case(peer: Peer) -> Result<Case> {
+    let number = |name, default| env::var(name).map_or(Ok(default), |text| text.parse::<u64>()).context(name);
+    let (first, count) = (number("AUDIT_SEED", 1)?, number("AUDIT_SEQUENCES", 40)?);
+    let case = Case::new(peer.name, format!("audit of {count} sequences"), run(peer, first..first + count));
+    Ok(Case { limit: Duration::from_secs(180 + 3 * count), ..case.alone() })
+}
+
+async fn run(peer: Peer, seeds: Range<u64>) -> Result<()> {
+    let (start, middle) = (Instant::now(), seeds.start.midpoint(seeds.end));
+    let mut histories = play_and_drain(peer, seeds.start..middle, peer.can_restart()).await?;
+    histories.extend(play_and_drain(peer, middle..seeds.end, false).await?);
+
+    let mut counts = BTreeMap::<_, usize>::new();
+    for (name, count) in histories.iter().flat_map(History::counts) {
+        *counts.entry(name).or_default() += count;
+    }
+    let summary = Vec::from_iter(counts.iter().map(|(name, count)| format!("{count} {name}"))).join(", ");
+    let restart = if peer.can_restart() { "one restart" } else { "no restart" };
+    eprintln!("{}: seeds {seeds:?}, {restart}, {:.0?}: {summary}", peer.name, start.elapsed());
+
+    let failed = Vec::from_iter(histories.iter().filter(|history| !history.faults.is_empty()));
+    for history in failed.iter().take(SHOWN) {
+        eprintln!("\n{}, {history}", peer.name);
+    }
+    for history in &failed {
+        eprintln!("{}, seed {}: {}", peer.name, history.seed, history.faults[0]);
+    }
+    if let Some(first) = failed.first() {
+        bail!("{} failed; first, seed {}: {}", failed.len(), first.seed, first.faults[0]);
+    }
+    // A library that refused every call would otherwise pass. One sequence, run again, need not have it all.
+    let lacking = counts.iter().find(|(_, count)| **count == 0).filter(|_| histories.len() >= 20);
+    ensure!(lacking.is_none(), "the sequences had too little in them: {lacking:?}");
+    Ok(())
+}
+
+async fn play_and_drain(peer: Peer, seeds: Range<u64>, restarts: bool) -> Result<Vec<History>> {
+    let played = stream::iter(seeds).map(|seed| Sequence::play(peer, seed)).buffer_unordered(AT_ONCE);
+    let mut histories: Vec<_> = played.collect().await;
+    if restarts {
+        peer.restart().await?;
+    }
+    histories.iter_mut().for_each(|history| history.has_restarted = restarts);
+    let drained = stream::iter(histories).map(|history| drain::judge(peer, history)).buffered(AT_ONCE);
+    Ok(drained.collect().await)
+}
