@@ -132,15 +132,15 @@ impl Connection<Client> {
         let role = &mut self.role;
         let has_question = !role.receipts.is_empty() || role.subscriptions.has_questions();
         if has_question && self.link.is_live() && self.link.timers.is_off(Timer::Error) {
-            role.errors.window_through = role.errors.nameless.as_ref().map_or(0, |error| error.sent_through);
+            role.errors.window_through = self.link.outbox.taken();
             self.link.timers.start(Timer::Error, role.settings.error_window);
         }
     }
 
     pub(super) fn end_error_window(&mut self) {
         let through = self.role.errors.window_through;
-        if self.role.errors.may_concern(through) {
-            self.give_up_receipts_through(through, &UnknownReason::TimedOut);
+        if let Some(error) = self.role.errors.nameless.as_ref().filter(|error| !error.is_explained) {
+            self.give_up_receipts_through(through.min(error.sent_through), &UnknownReason::TimedOut);
         }
         self.decide_suspects(through);
         self.retry_subscriptions();

@@ -141,7 +141,7 @@ impl Connection<Client> {
         let subscription = &mut self.role.subscriptions.table[key.slot];
         subscription.refusals += 1;
         subscription.status = Status::Refused;
-        subscription.doubt_stream(self.role.profile);
+        subscription.doubt_stream(self.role.profile, error);
         if subscription.was_accepted && subscription.refusals < self.role.settings.max_refusals {
             self.role.subscriptions.has_refused = true;
             self.start_error_window();

@@ -53,9 +53,10 @@ impl Subscription {
         })
     }
 
-    /// After a refusal, stops giving an offset that only the messages spoke of.
-    pub(super) fn doubt_stream(&mut self, profile: &Profile) {
-        if !self.is_declared_stream(profile) {
+    /// Stops giving an offset that only the messages spoke of, if the broker's refusal names it.
+    pub(super) fn doubt_stream(&mut self, profile: &Profile, refusal: &Frame) {
+        let names = |header: &str| refusal.as_wire().windows(header.len()).any(|text| text == header.as_bytes());
+        if profile.stream.is_some_and(|stream| names(stream.header)) && !self.is_declared_stream(profile) {
             self.stream = StreamPosition::Unknown;
         }
     }

@@ -8,6 +8,7 @@ mod server;
 mod settings;
 mod transcript;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
@@ -73,12 +74,13 @@ fn main() {
 fn each_snapshot_has_exactly_one_scenario() {
     for role in ["client", "server"] {
         let files = fs::read_dir(root().join("snapshots").join(role)).unwrap();
-        let mut snapshots: Vec<_> =
-            files.filter_map(|file| Some(file.ok()?.file_name().to_str()?.strip_suffix(".snap")?.to_owned())).collect();
-        let mut names = names(role);
-        snapshots.sort();
-        names.sort();
-        assert_eq!(snapshots, names);
+        let mut balance = BTreeMap::new();
+        for name in files.filter_map(|file| Some(file.ok()?.file_name().to_str()?.strip_suffix(".snap")?.to_owned())) {
+            balance.insert(name, 1);
+        }
+        names(role).into_iter().for_each(|name| *balance.entry(name).or_default() -= 1);
+        balance.retain(|_, count| *count != 0);
+        assert!(balance.is_empty(), "{role} snapshots less scenarios: {balance:?}");
     }
 }
 

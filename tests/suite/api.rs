@@ -269,3 +269,74 @@ fn a_websocket_message_is_text_where_it_can_be() {
     assert_eq!(websocket::as_text("SEND\n\né\0".as_bytes()), Some("SEND\n\né\0"));
     assert_eq!(websocket::as_text(b"SEND\n\n\xff\xfe\0"), None);
 }
+
+#[test]
+fn an_observer_sees_each_frame_once_it_is_read_or_has_left() {
+    let (sender, seen) = std::sync::mpsc::channel();
+    let mut connection = Connection::client(client::Config::new().max_joined(512)).unwrap();
+    connection.observe_frames(move |direction, frame| {
+        sender.send(format!("{direction:?} {} {}", frame.command(), frame.body().len())).unwrap()
+    });
+    connection.receive_bytes(b"CONNECTED\nversion:1.2\n\n\0\nMESSAGE\n\nhi\0");
+    ends::drain(&mut connection);
+    while connection.poll_event().is_some() {}
+    connection.send("/q", [0; 2000]).unwrap();
+    ends::drain(&mut connection);
+    connection.send("/q", [0; 3000]).unwrap();
+    connection.poll_transmit().unwrap();
+    connection.close();
+    connection.poll_event().unwrap();
+    connection.reconnect().unwrap();
+    ends::drain(&mut connection);
+    assert_eq!(
+        seen.try_iter().collect::<Vec<_>>(),
+        ["Sent CONNECT 0", "Received CONNECTED 0", "Received MESSAGE 2", "Sent SEND 2000", "Sent CONNECT 0"]
+    );
+}
+
+#[test]
+fn a_message_made_for_a_test_reads_as_given_and_settles_nothing() {
+    let (options, mut connection) = (Options::new().header("a:b", "c\nd"), ends::client());
+    let message = client::Message::new("/q", b"\0hi", &options).unwrap();
+    assert!(message.destination() == "/q" && message.header("a:b").unwrap() == "c\nd" && message.body() == b"\0hi");
+    assert_eq!((connection.ack(&message), connection.poll_transmit()), (Ok(Settled::NotNeeded), None));
+    assert_eq!(server::Message::new("/q", "hi", &options).unwrap().body(), b"hi");
+    assert_eq!(client::Message::new("\0", "", &options).unwrap_err().code(), "unwritable");
+}
+
+#[test]
+#[cfg(feature = "std")]
+fn clients_with_default_settings_do_not_reconnect_in_step() {
+    let first_delay = |_| {
+        let mut connection = Connection::client(client::Config::new()).unwrap();
+        connection.receive_eof();
+        connection.poll_event().unwrap();
+        connection.reconnect().unwrap()
+    };
+    assert!((0..50).map(first_delay).collect::<std::collections::BTreeSet<_>>().len() > 20);
+}
+
+#[test]
+fn a_login_for_one_server_can_be_taken_back() {
+    let config = client::Config::new().header("client-id", "c");
+    let mut connection = Connection::client(config.clone()).unwrap();
+    connection.set_credentials("alice", "secret").unwrap();
+    connection.set_header("token", Some("secret")).unwrap();
+    connection.set_host(Some("other")).unwrap();
+    connection.reset_login(&config).unwrap();
+    assert_eq!(output(&mut connection), output(&mut Connection::client(config).unwrap()));
+}
+
+#[test]
+fn each_broker_has_its_name_and_its_way_to_reply_and_to_browse() {
+    use client::Broker::{self, *};
+    let all = [RabbitMq, ActiveMq, Artemis, Vertx, Spring, Plain];
+    assert_eq!(all.map(|broker| Broker::from_name(broker.code())), all.map(Some));
+    let those = |test: fn(Broker) -> bool| all.into_iter().filter(|&broker| test(broker)).collect::<Vec<_>>();
+    assert_eq!(those(|broker| !broker.sends_receipts()), [Spring]);
+    assert_eq!(those(|broker| !broker.subscribes_to_replies()), [RabbitMq]);
+    assert_eq!(those(|broker| broker.reply_prefix() != "/temp-queue/"), [Spring]);
+    assert_eq!(those(|broker| broker.browse_header() == Some(("browser", "true"))), [ActiveMq]);
+    let end = client::Message::new("/q", "", &Options::new().header("browser", "end")).unwrap();
+    assert!(ActiveMq.ends_browse(&end) && !RabbitMq.ends_browse(&end));
+}

@@ -217,3 +217,36 @@ fn ten_times_the_size_takes_ten_times_the_memory() {
         assert!([count, 10 * count].iter().all(|&count| decode(start, repeated, count) < 4.1));
     }
 }
+
+#[test]
+fn the_longest_ids_and_destinations_take_little_memory_and_give_it_back() {
+    let (mut server, destination) = (ends::server().0, "d".repeat(60_000));
+    let mut for_each_id = |frames: &dyn Fn(String) -> String| {
+        measure(|| {
+            for number in 1..1024 {
+                server.receive_bytes(frames(format!("{number:1024}")).as_bytes());
+                assert_eq!(std::iter::from_fn(|| server.poll_event()).count(), 2);
+            }
+        })
+    };
+    let open =
+        for_each_id(&|id| format!("SUBSCRIBE\nid:{id}\ndestination:{destination}\n\n\0BEGIN\ntransaction:{id}\n\n\0"));
+    let ended = for_each_id(&|id| format!("UNSUBSCRIBE\nid:{id}\n\n\0ABORT\ntransaction:{id}\n\n\0"));
+    assert!(open.bytes_max < 3 << 20 && open.bytes_current + ended.bytes_current < 512 << 10, "{open:?} {ended:?}");
+}
+
+#[test]
+fn a_cumulative_ack_that_is_aborted_costs_nothing_for_each_delivery_that_it_covers() {
+    let (mut server, subscription) = ends::server_with(server::Config::new(), AckMode::Client);
+    for tag in 0..65_536 {
+        server.deliver(&subscription, "/q", "m", "", tag).unwrap();
+    }
+    ends::drain(&mut server);
+    let round = "BEGIN\ntransaction:t\n\n\0ACK\nid:a65537x65535\ntransaction:t\n\n\0ABORT\ntransaction:t\n\n\0";
+    // Noting each delivery would take half a mebibyte a round.
+    let memory = measure(|| {
+        server.receive_bytes(round.repeat(800).as_bytes());
+        assert_eq!(std::iter::from_fn(|| server.poll_event()).count(), 2400);
+    });
+    assert!(memory.bytes_total < 512 << 10, "{memory:?}");
+}

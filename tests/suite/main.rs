@@ -9,3 +9,4 @@ mod frames;
 mod limits;
 mod memory;
 mod properties;
+mod slow_link;

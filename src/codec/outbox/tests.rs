@@ -1,4 +1,3 @@
-
 use alloc::{format, vec, vec::Vec};
 
 use bytes::Bytes;
