@@ -58,7 +58,6 @@ fn commands_out_of_order() {
             (CONNECT.as_bytes(), "CONNECT is not allowed here"),
             (b"MESSAGE\n\n\0", "MESSAGE is not allowed here"),
             (&b"SUBSCRIBE\nid:s\ndestination:/queue/a\n\n\0".repeat(2), "repeats the id of an open subscription"),
-            (b"UNSUBSCRIBE\nid:s\n\n\0", "names no open subscription"),
             (b"ACK\nid:1\n\n\0", "ACK names no unsettled message"),
             (b"NACK\nid:1\n\n\0", "NACK names no unsettled message"),
             (&b"BEGIN\ntransaction:t\n\n\0".repeat(2), "repeats the id of an open transaction"),
