@@ -60,6 +60,18 @@ impl Error {
         Self(Arc::new(Details { kind, text: format!("{context}: {cause}"), frame: None, cause: Some(cause) }))
     }
 
+    /// Joins the failures of several addresses. A refusal says most, since that server was reached.
+    pub(crate) fn of_all(failures: Vec<Self>) -> Self {
+        if let [only] = &failures[..] {
+            return only.clone();
+        }
+        let text = Vec::from_iter(failures.iter().map(|failure| &*failure.0.text)).join("; ");
+        match failures.iter().find(|failure| failure.kind() == ErrorKind::Refused) {
+            Some(refusal) => Self::with_frame(ErrorKind::Refused, text, refusal.frame()),
+            None => Self::new(ErrorKind::Connect, text),
+        }
+    }
+
     /// What this means for the caller.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
@@ -81,7 +93,8 @@ impl From<stomp_proto::Error> for Error {
     fn from(refusal: stomp_proto::Error) -> Self {
         use stomp_proto::Error::*;
         let kind = match refusal {
-            NotConnected | Closing | Closed | SubscriptionEnded | TransactionEnded => ErrorKind::NotSent,
+            NotConnected | Closing | Closed | SubscriptionEnded | TransactionEnded | CannotSettle
+            | TransactionFailed => ErrorKind::NotSent,
             _ => ErrorKind::Invalid,
         };
         Self(Arc::new(Details { kind, text: refusal.to_string(), frame: None, cause: Some(refusal.into()) }))

@@ -1,21 +1,25 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
-#![allow(missing_docs, missing_debug_implementations, dead_code, unused_imports)]
 
-pub mod cli;
-mod consumer;
+pub mod blocking;
+mod client;
 mod driver;
+mod engine;
 mod error;
 mod io;
-mod producer;
-mod reconnecting;
 mod transport;
 
-pub use consumer::Consumer;
+pub use client::{
+    Attempt, Client, ClientBuilder, Confirmation, Disposition, IntoBody, Message, Publish, Request, Stats, Status,
+    Subscribe, Subscription, Transaction, Unsubscribe,
+};
 pub use driver::Driver;
 pub use error::{BoxError, Error, ErrorKind};
-pub use producer::{Produced, Producer};
-pub use reconnecting::Reconnecting;
+pub use stomp_proto::bytes::Bytes;
+pub use stomp_proto::client::{Broker, Config, Settled, Unreadable};
+pub use stomp_proto::{self as proto, AckMode, Direction, Frame, Text};
+#[cfg(feature = "tls")]
+pub use tokio_rustls::rustls;
 pub use transport::{Endpoint, MessageStream, Stream, WebSocketMessage, configure_socket};
 #[cfg(feature = "websocket")]
 pub use transport::{WebSocket, upgrade_response};

@@ -19,7 +19,6 @@ use crate::{Router, User};
 
 /// How a connection came in.
 pub(super) enum Entrance {
-    #[expect(dead_code, reason = "the host has no client yet")]
     Host,
     Stream,
     WebSocket(Option<HttpRequest>),

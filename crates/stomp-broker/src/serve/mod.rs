@@ -44,6 +44,23 @@ impl Broker {
         Self::builder().anonymous()
     }
 
+    /// A broker that lets anyone in, and a [`client`](Self::client) of it. No port is opened.
+    pub async fn with_client() -> Result<(Self, stomp_tokio::Client), stomp_tokio::Error> {
+        let broker = Self::anonymous();
+        let client = broker.client().await?;
+        Ok((broker, client))
+    }
+
+    /// A client for the host itself, on an in-memory stream. It passes no hook, and reconnects after a cut.
+    pub async fn client(&self) -> Result<stomp_tokio::Client, stomp_tokio::Error> {
+        let broker = self.clone();
+        let connector = move || {
+            let broker = broker.clone();
+            async move { Ok(broker.spawn_in_memory(Entrance::Host)) }
+        };
+        stomp_tokio::Client::with_connector(connector).connect().await
+    }
+
     /// Accepts TCP connections, and spawns a task for each. Dropping the future stops accepting, and
     /// leaves the open connections as they are.
     pub fn serve(&self, listener: TcpListener) -> impl Future<Output = Infallible> + Send + use<> {

@@ -22,7 +22,7 @@ pub struct Endpoint {
     is_tls: bool,
     /// `None` for the system's roots.
     #[cfg(feature = "tls")]
-    pub(crate) tls: Option<tokio_rustls::TlsConnector>,
+    pub(super) tls: Option<tokio_rustls::TlsConnector>,
 }
 
 impl Endpoint {
@@ -93,8 +93,7 @@ impl Endpoint {
 
     /// `headers` go into the WebSocket handshake, if there is one.
     pub(crate) async fn dial_with(&self, headers: &HeaderMap) -> Result<Box<dyn Stream>, Error> {
-        let stream = timeout(DIAL_TIMEOUT, self.open(headers)).await.unwrap_or(Err(io::ErrorKind::TimedOut.into()));
-        stream.map_err(|cause| Error::with_cause(ErrorKind::Connect, format_args!("cannot reach {self}"), cause))
+        within_dial_time(self, self.open(headers)).await
     }
 
     #[cfg_attr(not(feature = "websocket"), allow(unused_variables))]
@@ -122,6 +121,14 @@ impl Endpoint {
     fn host(&self) -> &str {
         self.uri.host().unwrap_or_default()
     }
+}
+
+pub(crate) async fn within_dial_time<S>(
+    address: impl fmt::Display,
+    dial: impl Future<Output = io::Result<S>>,
+) -> Result<S, Error> {
+    let stream = timeout(DIAL_TIMEOUT, dial).await.unwrap_or(Err(io::ErrorKind::TimedOut.into()));
+    stream.map_err(|cause| Error::with_cause(ErrorKind::Connect, format_args!("cannot reach {address}"), cause))
 }
 
 impl fmt::Display for Endpoint {

@@ -13,6 +13,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
 pub use endpoint::Endpoint;
+pub(crate) use endpoint::within_dial_time;
 pub use messages::{MessageStream, WebSocketMessage};
 #[cfg(feature = "tls")]
 pub(crate) use tls::TlsOptions;

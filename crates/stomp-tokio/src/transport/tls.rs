@@ -10,7 +10,7 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use tokio_rustls::rustls::{self, ClientConfig, RootCertStore};
 
-use crate::BoxError;
+use crate::{BoxError, Endpoint, Error, ErrorKind};
 
 /// Whom to trust and how to identify ourselves, in PEM.
 #[derive(Default)]
@@ -19,10 +19,24 @@ pub(crate) struct TlsOptions {
     pub(crate) roots: Option<Vec<u8>>,
     /// A chain of certificates and its key.
     pub(crate) identity: Option<(Vec<u8>, Vec<u8>)>,
+    /// Takes the place of both.
+    pub(crate) config: Option<Arc<ClientConfig>>,
 }
 
 impl TlsOptions {
-    pub(crate) fn connector(&self) -> Result<TlsConnector, BoxError> {
+    pub(crate) fn apply<'a>(&self, endpoints: impl Iterator<Item = &'a mut Endpoint>) -> Result<(), Error> {
+        if self.roots.is_none() && self.identity.is_none() && self.config.is_none() {
+            return Ok(());
+        }
+        let connector = self.connector().map_err(|cause| Error::with_cause(ErrorKind::Invalid, "TLS", cause))?;
+        endpoints.for_each(|endpoint| endpoint.tls = Some(connector.clone()));
+        Ok(())
+    }
+
+    fn connector(&self) -> Result<TlsConnector, BoxError> {
+        if let Some(config) = &self.config {
+            return Ok(config.clone().into());
+        }
         #[allow(deprecated, reason = "ring builds quickly anywhere; an application can install another provider")]
         let ring = || Arc::new(rustls::crypto::ring::default_provider());
         let builder = ClientConfig::builder_with_provider(CryptoProvider::get_default().cloned().unwrap_or_else(ring));

@@ -1,102 +1,98 @@
-//! The example consumer and producer, behind a proxy that cuts, stalls and splits.
+//! One client with 64 tasks that send and 64 that consume, behind a proxy that cuts, stalls and splits.
 
 mod audit;
 mod proxy;
 
 use std::env;
-use std::sync::Mutex;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use stomp_proto::client::Message;
-use stomp_proto::{Decoder, Frame, Limits, bytes::Bytes};
-use stomp_tokio::{Consumer, Endpoint, Producer, Reconnecting};
+use stomp_proto::{Decoder, Frame, Limits};
+use stomp_tokio::{Client, Config, Message, Subscription};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::sync::{Notify, mpsc};
+use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::peer::{Peer, guest, new_queue};
+use crate::client::url_at;
+use crate::peer::{Peer, new_queue};
 use proxy::Proxy;
 
 const COUNT: usize = 100_000;
+const TASKS: usize = 64;
 const MIN_CUTS: u32 = 100;
-const WINDOW: usize = 100;
-/// Without a new message for this long, the rest is lost or the programs hang.
+/// Without a new message for this long, the rest is lost or the client hangs.
 const STUCK: Duration = Duration::from_secs(45);
 
 pub async fn run(peer: Peer) -> Result<()> {
     let seed = env::var("FAULT_SEED").map_or(Ok(1), |seed| seed.parse::<u64>())?;
     let (queue, start) = (new_queue(), Instant::now());
-    // Each cut comes within this many bytes, which for either program makes about 150 cuts.
-    let (outward, inward) = (Proxy::start(peer, seed, 160_000).await?, Proxy::start(peer, !seed, 400_000).await?);
-    let client = |proxy: &Proxy| {
-        // Quick to notice a dead link. The broker's patience stays as it is, so that it has no reason to close.
-        let config = guest().heart_beat(Duration::from_secs(10), Duration::from_secs(1));
-        let config = config.handshake_timeout(Duration::from_secs(3));
-        let config = config.reconnect_delay(Duration::from_millis(2), Duration::from_millis(20));
-        Reconnecting::new(Endpoint::new(&peer.url_at(proxy.port))?, config)
-    };
+    // Each cut comes within this many bytes, which makes about 200 cuts.
+    let proxy = Proxy::start(peer, seed, 600_000).await?;
+    // Quick to notice a dead link. The broker's patience stays as it is, so that it has no reason to close.
+    let config = Config::new().heart_beat(Duration::from_secs(10), Duration::from_secs(1));
+    let config = config.handshake_timeout(Duration::from_secs(3));
+    let config = config.reconnect_delay(Duration::from_millis(2), Duration::from_millis(20));
+    let client = Client::builder([url_at(peer, proxy.port)]).config(config).connect_lazily()?;
 
-    let (numbers, bodies) = mpsc::channel(WINDOW);
-    let feed = async move {
-        for number in 0..COUNT {
-            numbers.send(Bytes::from(number.to_string())).await?;
+    let (next, mut senders) = (Arc::new(AtomicUsize::new(0)), JoinSet::new());
+    for _ in 0..TASKS {
+        let (client, queue, next) = (client.clone(), queue.clone(), next.clone());
+        senders.spawn(async move {
+            while let number @ ..COUNT = next.fetch_add(1, Ordering::Relaxed) {
+                client.send(&queue, number.to_string()).retry(20).await?;
+            }
+            anyhow::Ok(())
+        });
+    }
+    let send = async {
+        while let Some(result) = senders.join_next().await {
+            result??;
         }
         Ok(())
     };
-    let producer = Producer { destination: queue.clone(), window: WINDOW };
+    let messages = client.subscribe(&queue).await?;
+    let (duplicates, ()) = tokio::try_join!(consume(messages), send).with_context(|| format!("seed {seed}"))?;
+    let stats = client.stats();
+    ensure!(stats.open_calls == 0 && stats.open_confirmations == 0, "{stats:?}");
+    // A cut may fall in the shutdown too, which it then reports.
+    _ = client.shutdown().await;
 
-    let (seen, all_seen) = (Mutex::new(vec![0_u32; COUNT]), Notify::new());
-    let missing = || seen.lock().unwrap().iter().filter(|&&times| times == 0).count();
-    let handle = |message: Message| {
-        let number = number_of(&message);
-        if let Ok(number) = number {
-            seen.lock().unwrap()[number] += 1;
+    let report = proxy.report();
+    eprintln!("{}: seed {seed}, {:.0?}, {duplicates} duplicates, {report}", peer.name, start.elapsed());
+    ensure!(report.acks > COUNT as u64 / 2, "the proxy saw only {} acks", report.acks);
+    ensure!(report.complaints.is_empty(), "seed {seed}: {:?}", &report.complaints[..report.complaints.len().min(3)]);
+    ensure!(report.cuts >= MIN_CUTS, "only {} cuts", report.cuts);
+    Ok(())
+}
+
+/// Returns the number of duplicates, once every message has come.
+async fn consume(mut messages: Subscription) -> Result<usize> {
+    let (mut is_seen, mut missing, mut duplicates) = (vec![false; COUNT], COUNT, 0);
+    let (mut workers, mut last_news) = (JoinSet::new(), Instant::now());
+    while missing > 0 {
+        let message = timeout(STUCK.saturating_sub(last_news.elapsed()), messages.next()).await;
+        let message = message.ok().flatten().with_context(|| format!("{missing} messages never came"))??;
+        let number = number_of(&message)?;
+        if std::mem::replace(&mut is_seen[number], true) {
+            duplicates += 1;
+        } else {
+            (missing, last_news) = (missing - 1, Instant::now());
         }
-        async move {
+        workers.spawn(async move {
             // Slow work is what is still running at a reconnect, and would make a stale ACK.
-            if number?.is_multiple_of(50) {
+            if number.is_multiple_of(50) {
                 sleep(Duration::from_millis(30)).await;
             }
-            Ok(())
+            message.ack().await
+        });
+        while workers.len() >= if missing > 0 { TASKS } else { 1 } {
+            workers.join_next().await.context("no worker")???;
         }
-    };
-    let watch = async {
-        let (mut left, mut since) = (COUNT, Instant::now());
-        while left > 0 {
-            sleep(Duration::from_millis(200)).await;
-            if missing() < left {
-                (left, since) = (missing(), Instant::now());
-            }
-            ensure!(since.elapsed() < STUCK, "{left} messages never came (seed {seed})");
-        }
-        all_seen.notify_one();
-        Ok(())
-    };
-    let consumer = Consumer { destination: queue.clone(), workers: 32, prefetch: WINDOW };
-    let consume = consumer.run(client(&inward)?, handle, all_seen.notified());
-    let (produced, ..) = tokio::try_join!(producer.run(client(&outward)?, bodies), feed, consume, watch)?;
-
-    let duplicates = seen.lock().unwrap().iter().sum::<u32>() as usize - COUNT;
-    let (outward, inward) = (outward.report(), inward.report());
-    eprintln!(
-        "{}: seed {seed}, {:.0?}, {duplicates} duplicates, {} sends retried; producer {outward}; consumer {inward}",
-        peer.name,
-        start.elapsed(),
-        produced.retried,
-    );
-    ensure!(produced.confirmed == COUNT as u64, "{} were confirmed", produced.confirmed);
-    ensure!(inward.acks > COUNT as u64 / 2, "the proxy saw only {} acks", inward.acks);
-    for report in [outward, inward] {
-        ensure!(
-            report.complaints.is_empty(),
-            "seed {seed}: {:?}",
-            &report.complaints[..report.complaints.len().min(3)]
-        );
-        ensure!(report.cuts >= MIN_CUTS, "only {} cuts", report.cuts);
     }
-    Ok(())
+    Ok(duplicates)
 }
 
 fn number_of(message: &Message) -> Result<usize> {

@@ -1,0 +1,270 @@
+//! The client for scripts and threads. It runs on a thread of its own, so heart-beats go on between calls.
+//!
+//! Its calls block, so they panic inside async code, as tokio's `block_on` does.
+//!
+//! ```no_run
+//! let client = stomp_tokio::blocking::Client::connect("tcp://guest:guest@localhost")?;
+//! client.send("/queue/jobs", "hello")?;
+//! for job in client.subscribe("/queue/jobs")?.take(1) {
+//!     let job = job?;
+//!     println!("{}", String::from_utf8_lossy(job.body()));
+//!     job.ack()?;
+//! }
+//! client.shutdown()?;
+//! # Ok::<(), stomp_tokio::Error>(())
+//! ```
+
+use std::convert::identity;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use stomp_proto::client::Settled;
+use stomp_proto::{Connection, client};
+use tokio::runtime;
+use tokio::sync::oneshot;
+
+use crate::{ClientBuilder, Error, ErrorKind, IntoBody, Publish, Request, Subscribe};
+
+/// The thread that runs a client. Dropping it shuts that down and waits, so that a script's last acks arrive.
+#[derive(Debug)]
+struct Worker {
+    runtime: runtime::Handle,
+    thread: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+}
+
+impl Worker {
+    fn wait<F: IntoFuture>(&self, work: F) -> F::Output {
+        self.runtime.block_on(work.into_future())
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.thread.take() {
+            drop(stop);
+            _ = thread.join();
+        }
+    }
+}
+
+/// A blocking [`Client`](crate::Client). Clones share the connection.
+///
+/// Dropping the last of its clones, subscriptions, messages and transactions waits for the shutdown.
+#[derive(Clone, Debug)]
+pub struct Client {
+    inner: crate::Client,
+    worker: Arc<Worker>,
+}
+
+impl Client {
+    /// Connects to one URL with the default settings.
+    pub fn connect(url: impl AsRef<str>) -> Result<Self, Error> {
+        Self::from_builder(crate::Client::builder([url]))
+    }
+
+    /// Connects with any settings.
+    pub fn from_builder(builder: ClientBuilder) -> Result<Self, Error> {
+        let cannot_start = |cause| Error::with_cause(ErrorKind::Connect, "cannot start the client's thread", cause);
+        let runtime = runtime::Builder::new_current_thread().enable_all().build().map_err(cannot_start)?;
+        let handle = runtime.handle().clone();
+        let inner = match runtime.block_on(builder.spawn_on(handle.clone()).connect()) {
+            Ok(inner) => inner,
+            Err(error) => {
+                // A name lookup that has timed out cannot be stopped, and is not worth waiting for.
+                runtime.shutdown_background();
+                return Err(error);
+            }
+        };
+        let (client, (stop, stopped)) = (inner.clone(), oneshot::channel());
+        let run = move || {
+            _ = runtime.block_on(stopped);
+            _ = runtime.block_on(client.shutdown());
+            runtime.shutdown_background();
+        };
+        let thread = thread::Builder::new().name("stomp".into()).spawn(run).map_err(cannot_start)?;
+        Ok(Self { inner, worker: Arc::new(Worker { runtime: handle, thread: Some((stop, thread)) }) })
+    }
+
+    /// Sends a message, and returns once the broker has confirmed it.
+    pub fn send(&self, destination: impl Into<String>, body: impl IntoBody) -> Result<(), Error> {
+        self.send_with(destination, body, identity)
+    }
+
+    /// [`send`](Self::send) with options, as in `|send| send.header("priority", "7").retry(3)`.
+    pub fn send_with(
+        &self,
+        destination: impl Into<String>,
+        body: impl IntoBody,
+        options: impl FnOnce(Publish) -> Publish,
+    ) -> Result<(), Error> {
+        self.worker.wait(options(self.inner.send(destination, body)))
+    }
+
+    /// Sends a message, and returns its reply.
+    pub fn request(&self, destination: impl Into<String>, body: impl IntoBody) -> Result<Message, Error> {
+        self.request_with(destination, body, identity)
+    }
+
+    /// [`request`](Self::request) with options.
+    pub fn request_with(
+        &self,
+        destination: impl Into<String>,
+        body: impl IntoBody,
+        options: impl FnOnce(Request) -> Request,
+    ) -> Result<Message, Error> {
+        let inner = self.worker.wait(options(self.inner.request(destination, body)))?;
+        Ok(Message { inner, worker: self.worker.clone() })
+    }
+
+    /// Subscribes, and fails if the broker refuses.
+    pub fn subscribe(&self, destination: impl Into<String>) -> Result<Subscription, Error> {
+        self.subscribe_with(destination, identity)
+    }
+
+    /// [`subscribe`](Self::subscribe) with options.
+    pub fn subscribe_with(
+        &self,
+        destination: impl Into<String>,
+        options: impl FnOnce(Subscribe) -> Subscribe,
+    ) -> Result<Subscription, Error> {
+        let inner = self.worker.wait(options(self.inner.subscribe(destination)))?;
+        Ok(Subscription { inner, worker: self.worker.clone() })
+    }
+
+    /// Starts a transaction.
+    pub fn begin(&self) -> Result<Transaction, Error> {
+        Ok(Transaction { inner: self.worker.wait(self.inner.begin())?, worker: self.worker.clone() })
+    }
+
+    /// As [`Client::shutdown`](crate::Client::shutdown).
+    pub fn shutdown(&self) -> Result<(), Error> {
+        self.worker.wait(self.inner.shutdown())
+    }
+
+    /// The async client behind this one, for its `stats` and `status`. It is shut down along with this one.
+    pub fn as_async(&self) -> &crate::Client {
+        &self.inner
+    }
+}
+
+/// A blocking [`Subscription`](crate::Subscription): an iterator that waits for each message.
+#[derive(Debug)]
+pub struct Subscription {
+    inner: crate::Subscription,
+    worker: Arc<Worker>,
+}
+
+impl Subscription {
+    /// The next item, or `None` if none comes in time or the subscription has ended.
+    pub fn next_timeout(&mut self, timeout: Duration) -> Option<Result<Message, Error>> {
+        let Self { inner, worker } = self;
+        let item =
+            inner.try_recv().or_else(|| worker.wait(async { tokio::time::timeout(timeout, inner.next()).await.ok()? }));
+        item.map(|item| Ok(Message { inner: item?, worker: worker.clone() }))
+    }
+}
+
+impl Iterator for Subscription {
+    type Item = Result<Message, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.next_timeout(Duration::MAX)
+    }
+}
+
+/// A blocking [`Message`](crate::Message). It dereferences to the core's, for the body and the headers.
+#[derive(Clone, Debug)]
+pub struct Message {
+    inner: crate::Message,
+    worker: Arc<Worker>,
+}
+
+impl Message {
+    /// As [`Message::ack`](crate::Message::ack).
+    pub fn ack(&self) -> Result<Settled, Error> {
+        self.inner.settle(Connection::ack)
+    }
+
+    /// As [`Message::nack`](crate::Message::nack).
+    pub fn nack(&self) -> Result<Settled, Error> {
+        self.inner.settle(Connection::nack)
+    }
+
+    /// As [`Message::discard`](crate::Message::discard).
+    pub fn discard(&self) -> Result<Settled, Error> {
+        self.inner.settle(Connection::discard)
+    }
+
+    /// Answers a request, and returns once the broker has confirmed that.
+    pub fn reply(&self, body: impl IntoBody) -> Result<(), Error> {
+        self.reply_with(body, identity)
+    }
+
+    /// [`reply`](Self::reply) with options.
+    pub fn reply_with(&self, body: impl IntoBody, options: impl FnOnce(Publish) -> Publish) -> Result<(), Error> {
+        self.worker.wait(options(self.inner.reply(body)))
+    }
+
+    /// As [`Message::is_expired`](crate::Message::is_expired).
+    pub fn is_expired(&self) -> bool {
+        self.inner.is_expired()
+    }
+}
+
+impl Deref for Message {
+    type Target = client::Message;
+
+    fn deref(&self) -> &client::Message {
+        &self.inner
+    }
+}
+
+/// A blocking [`Transaction`](crate::Transaction). Dropping it aborts it.
+#[derive(Debug)]
+#[must_use = "a transaction that is dropped is aborted"]
+pub struct Transaction {
+    inner: crate::Transaction,
+    worker: Arc<Worker>,
+}
+
+impl Transaction {
+    /// Adds a message.
+    pub fn send(&self, destination: impl Into<String>, body: impl IntoBody) -> Result<(), Error> {
+        self.send_with(destination, body, identity)
+    }
+
+    /// [`send`](Self::send) with options.
+    pub fn send_with(
+        &self,
+        destination: impl Into<String>,
+        body: impl IntoBody,
+        options: impl FnOnce(Publish) -> Publish,
+    ) -> Result<(), Error> {
+        self.worker.wait(options(self.inner.send(destination, body)))
+    }
+
+    /// Adds an ack.
+    pub fn ack(&self, message: &Message) -> Result<(), Error> {
+        self.worker.wait(self.inner.ack(&message.inner))
+    }
+
+    /// Adds a nack.
+    pub fn nack(&self, message: &Message) -> Result<(), Error> {
+        self.worker.wait(self.inner.nack(&message.inner))
+    }
+
+    /// Adds a discard.
+    pub fn discard(&self, message: &Message) -> Result<(), Error> {
+        self.worker.wait(self.inner.discard(&message.inner))
+    }
+
+    /// As [`Transaction::commit`](crate::Transaction::commit).
+    pub fn commit(self) -> Result<(), Error> {
+        self.worker.wait(self.inner.commit())
+    }
+
+    /// Rolls the transaction back, as dropping it does.
+    pub fn abort(self) {}
+}

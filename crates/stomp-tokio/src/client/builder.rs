@@ -1,0 +1,197 @@
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use stomp_proto::client::Config;
+use stomp_proto::{Direction, Frame};
+use tokio::runtime;
+
+use super::{Client, Handle};
+use crate::engine::{self, Dialer, Settings, Shared, Target};
+#[cfg(feature = "tls")]
+use crate::transport::TlsOptions;
+use crate::{Attempt, BoxError, Endpoint, Error, Status, Stream};
+
+/// The settings of a [`Client`]. Start with [`Client::builder`] or [`Client::with_connector`].
+#[must_use]
+pub struct ClientBuilder {
+    dialer: Dialer,
+    /// A mistake in a URL, which connecting reports.
+    mistake: Option<Error>,
+    credentials: Option<(String, String)>,
+    settings: Settings,
+    runtime: Option<runtime::Handle>,
+    #[cfg(feature = "tls")]
+    tls: TlsOptions,
+}
+
+impl Client {
+    /// A client for brokers that stand in for each other.
+    ///
+    /// When a connection ends it tries the next URL at once, and it backs off only after a whole round.
+    pub fn builder(urls: impl IntoIterator<Item = impl AsRef<str>>) -> ClientBuilder {
+        let target = |url: &str| match Endpoint::new(url)? {
+            endpoint if endpoint.has_unused_path() => Err(Error::invalid(
+                "only a WebSocket URL has a path or a query: set the virtual host with `Config::host`",
+            )),
+            endpoint => Ok(Target::Url(endpoint)),
+        };
+        match urls.into_iter().map(|url| target(url.as_ref())).collect() {
+            Ok(targets) => ClientBuilder::new(targets, None),
+            Err(mistake) => ClientBuilder::new(Vec::new(), Some(mistake)),
+        }
+    }
+
+    /// A client on any transport, such as a Unix socket or a proxy. `connect` is called for each attempt.
+    pub fn with_connector<F, S>(mut connect: impl FnMut() -> F + Send + 'static) -> ClientBuilder
+    where
+        F: Future<Output = io::Result<S>> + Send + 'static,
+        S: Stream + 'static,
+    {
+        let target = Target::Connector(Box::new(move || {
+            let stream = connect();
+            Box::pin(async { Ok(Box::new(stream.await?) as Box<dyn Stream>) })
+        }));
+        ClientBuilder::new(vec![target], None)
+    }
+}
+
+impl ClientBuilder {
+    fn new(targets: Vec<Target>, mistake: Option<Error>) -> Self {
+        let (timeout, shutdown_timeout) = (Duration::from_secs(60), Duration::from_secs(10));
+        Self {
+            dialer: Dialer { targets, ..Dialer::default() },
+            mistake,
+            credentials: None,
+            settings: Settings { timeout, shutdown_timeout, max_unconfirmed: 1024 },
+            runtime: None,
+            #[cfg(feature = "tls")]
+            tls: TlsOptions::default(),
+        }
+    }
+
+    /// The login and passcode for each URL that has none of its own.
+    pub fn credentials(mut self, login: impl Into<String>, passcode: impl Into<String>) -> Self {
+        self.credentials = Some((login.into(), passcode.into()));
+        self
+    }
+
+    /// The core's settings: the virtual host, heart-beats, limits and the delays between reconnects.
+    pub fn config(mut self, config: Config) -> Self {
+        self.dialer.config = config;
+        self
+    }
+
+    /// Runs before each attempt, to fetch a fresh token. An error, or 30 s without an answer, fails that attempt.
+    ///
+    /// ```
+    /// # async fn fetch_token() -> std::io::Result<String> { Ok(String::new()) }
+    /// let builder = stomp_tokio::Client::builder(["tls://broker.example.com"])
+    ///     .before_connect(|attempt| async move { Ok(attempt.credentials("orders", fetch_token().await?)) });
+    /// ```
+    pub fn before_connect<F>(mut self, mut hook: impl FnMut(Attempt) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = Result<Attempt, BoxError>> + Send + 'static,
+    {
+        self.dialer.hook = Some(Box::new(move |attempt| Box::pin(hook(attempt))));
+        self
+    }
+
+    /// How long a call may take, an outage included. 60 s by default.
+    ///
+    /// On a slow link the wait goes on as long as output moves toward the call's frame.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.settings.timeout = timeout;
+        self
+    }
+
+    /// How long [`Client::shutdown`] may take. 10 s by default.
+    pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.shutdown_timeout = timeout;
+        self
+    }
+
+    /// How many sends may wait for their confirmation at once; later ones wait their turn. 1,024 by default.
+    pub fn max_unconfirmed(mut self, count: usize) -> Self {
+        self.settings.max_unconfirmed = count.max(1);
+        self
+    }
+
+    /// Runs the client's task on another runtime, for an application that blocks the threads of its own.
+    pub fn spawn_on(mut self, runtime: runtime::Handle) -> Self {
+        self.runtime = Some(runtime);
+        self
+    }
+
+    /// Shows each frame to `observe`, which must neither block nor use the client. A frame's `Debug` hides secrets.
+    pub fn observe_frames(mut self, observe: impl Fn(Direction, Frame<&[u8]>) + Send + Sync + 'static) -> Self {
+        self.dialer.observer = Some(Arc::new(observe));
+        self
+    }
+
+    /// Tries each URL once, in order, and fails with the causes if none can be used.
+    pub async fn connect(self) -> Result<Client, Error> {
+        let client = self.start(true)?;
+        _ = client.status().wait_for(|status| !matches!(status, Status::Connecting)).await;
+        let failure = {
+            let state = client.lock();
+            state.ending().filter(|_| state.sessions == 0)
+        };
+        failure.unwrap_or(Ok(())).map(|()| client)
+    }
+
+    /// Returns at once and connects in the background, for a service that must start while its broker is down.
+    ///
+    /// Calls wait for the first session as they do in any outage. It fails only for a mistake in the settings.
+    pub fn connect_lazily(self) -> Result<Client, Error> {
+        self.start(false)
+    }
+
+    fn start(self, must_connect: bool) -> Result<Client, Error> {
+        let mut dialer = self.dialer;
+        if dialer.targets.is_empty() {
+            return Err(self.mistake.unwrap_or_else(|| Error::invalid("the list of URLs is empty")));
+        }
+        if let Some((login, passcode)) = self.credentials {
+            dialer.config = dialer.config.credentials(login, passcode);
+        }
+        #[cfg(feature = "tls")]
+        self.tls.apply(dialer.targets.iter_mut().filter_map(Target::endpoint))?;
+        let runtime = self.runtime.map_or_else(runtime::Handle::try_current, Ok).map_err(Error::invalid)?;
+        let shared = Arc::new(Shared::new(dialer.new_connection()?, self.settings));
+        runtime.spawn(engine::run(shared.clone(), dialer, must_connect));
+        Ok(Client(Arc::new(Handle(shared))))
+    }
+}
+
+#[cfg(feature = "tls")]
+impl ClientBuilder {
+    /// Trusts these certificates, in PEM, in place of the system's roots. This is for a private CA.
+    pub fn root_certificates(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.tls.roots = Some(pem.into());
+        self
+    }
+
+    /// Identifies the client by a chain of certificates and its key, both in PEM.
+    pub fn client_certificate(mut self, chain: impl Into<Vec<u8>>, key: impl Into<Vec<u8>>) -> Self {
+        self.tls.identity = Some((chain.into(), key.into()));
+        self
+    }
+
+    /// Uses a whole rustls configuration, in place of the two methods above.
+    pub fn tls(mut self, config: impl Into<Arc<crate::rustls::ClientConfig>>) -> Self {
+        self.tls.config = Some(config.into());
+        self
+    }
+}
+
+/// The login is left out.
+impl fmt::Debug for ClientBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let addresses = Vec::from_iter(self.dialer.targets.iter().map(Target::to_string));
+        f.debug_struct("ClientBuilder")
+            .field("addresses", &addresses)
+            .field("settings", &self.settings)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,318 @@
+//! Calls that wait: for a session, for room, and then for the broker's answer.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::ops::Range;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use stomp_proto::bytes::Bytes;
+use stomp_proto::{Frame, Options, SubscriptionId, TransactionId, client};
+use tokio::time::Instant;
+
+use super::deadlines::Deadline;
+use super::{State, not_sent, remember};
+use crate::Error;
+
+/// Bounds the records of unconfirmed sends, which for tiny messages would dwarf the output itself.
+const MAX_UNWRITTEN: usize = 4096;
+
+/// Each call has a serial, which is its place in the order and the tag of its receipt.
+#[derive(Default)]
+pub(crate) struct Calls {
+    pub(super) table: HashMap<u64, Call>,
+    pub(super) waiting: BTreeSet<u64>,
+    /// Sends that nobody waits for, kept until they have left in case the connection ends first.
+    pub(super) unwritten: VecDeque<(u64, Call)>,
+    pub(super) subscribing: Vec<(SubscriptionId, u64)>,
+    pub(crate) open_receipts: usize,
+    /// The repeat that has the connection to itself.
+    pub(super) repeating: Option<u64>,
+    pub(super) no_repeat_until: Option<Instant>,
+    pub(super) next_sweep: Option<Instant>,
+    last_serial: u64,
+}
+
+pub(super) struct Call {
+    pub(super) action: Action,
+    pub(super) stage: Stage,
+    pub(super) deadline: Deadline,
+    /// Why an earlier attempt may have had its effect.
+    pub(super) doubt: Option<Error>,
+    /// How often the connection has ended with only a part of the frame out.
+    pub(super) times_cut_off: u32,
+    /// It goes on though its future is gone.
+    pub(super) is_detached: bool,
+    pub(super) waker: Option<Waker>,
+}
+
+pub(super) enum Stage {
+    Waiting,
+    /// With the place of its frame in the output.
+    Queued(Range<u64>),
+    Done(Result<Answer, Error>),
+}
+
+pub(crate) enum Action {
+    Send(Outgoing),
+    Begin,
+    Commit(TransactionId),
+    /// Waits until the broker has accepted the subscription.
+    Subscribe(SubscriptionId),
+    Unsubscribe(SubscriptionId, Headers),
+}
+
+pub(crate) enum Answer {
+    Done,
+    Transaction(TransactionId),
+    Reply(client::Message),
+}
+
+pub(crate) type Headers = Vec<(String, String)>;
+
+pub(crate) struct Outgoing {
+    pub(crate) destination: String,
+    pub(crate) body: Bytes,
+    pub(crate) headers: Headers,
+    pub(crate) forwarded: Option<Box<Frame>>,
+    pub(crate) has_content_length: bool,
+    pub(crate) transaction: Option<TransactionId>,
+    pub(crate) until: Until,
+    pub(crate) retries: u32,
+}
+
+/// What a send waits for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Until {
+    Queued,
+    Confirmed,
+    Replied,
+}
+
+impl Action {
+    /// Whether it belongs to one session, and so cannot wait for the next.
+    pub(super) fn is_transactional(&self) -> bool {
+        matches!(self, Self::Commit(_) | Self::Send(Outgoing { transaction: Some(_), .. }))
+    }
+
+    pub(super) fn is_request(&self) -> bool {
+        matches!(self, Self::Send(Outgoing { until: Until::Replied, .. }))
+    }
+}
+
+pub(super) fn options_with(headers: &Headers) -> Options<'_> {
+    headers.iter().fold(Options::new(), |options, (name, value)| options.header(name, value))
+}
+
+impl State {
+    /// Starts a call, and writes its frame at once if nothing stands before it.
+    pub(crate) fn submit(&mut self, action: Action, timeout: Option<Duration>) -> Result<u64, Error> {
+        self.check_running()?;
+        if action.is_transactional() && !self.is_open() {
+            return Err(not_sent("the transaction ended with its connection"));
+        }
+        self.calls.last_serial += 1;
+        let (serial, deadline) = (self.calls.last_serial, self.new_deadline(timeout));
+        let mut call = Call {
+            action,
+            stage: Stage::Waiting,
+            deadline,
+            doubt: None,
+            times_cut_off: 0,
+            is_detached: false,
+            waker: None,
+        };
+        self.notify_task();
+        if let Action::Subscribe(id) = call.action {
+            self.calls.subscribing.push((id, serial));
+        } else if self.calls.waiting.is_empty() && self.has_room() {
+            self.write(serial, &mut call);
+        } else {
+            self.calls.waiting.insert(serial);
+        }
+        self.calls.table.insert(serial, call);
+        Ok(serial)
+    }
+
+    /// The call's answer, after which it is forgotten.
+    pub(crate) fn poll_answer(&mut self, serial: u64, cx: &mut Context<'_>) -> Poll<Result<Answer, Error>> {
+        let call = self.calls.table.get_mut(&serial).expect("a call is not polled after its answer");
+        if !matches!(call.stage, Stage::Done(_)) {
+            remember(&mut call.waker, cx.waker());
+            return Poll::Pending;
+        }
+        match self.calls.table.remove(&serial) {
+            Some(Call { stage: Stage::Done(result), .. }) => Poll::Ready(result),
+            _ => unreachable!("it was just seen to be done"),
+        }
+    }
+
+    /// Ready once the call's frame is queued. An error is left for `poll_answer` too.
+    pub(crate) fn poll_queued(&mut self, serial: u64, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        let call = self.calls.table.get_mut(&serial).expect("a call is not polled after its answer");
+        match &call.stage {
+            Stage::Waiting => {
+                remember(&mut call.waker, cx.waker());
+                Poll::Pending
+            }
+            Stage::Done(Err(error)) => Poll::Ready(Err(error.clone())),
+            _ => Poll::Ready(Ok(())),
+        }
+    }
+
+    /// Takes back a call whose future was dropped. If its frame is not queued yet, it never will be.
+    pub(crate) fn cancel(&mut self, serial: u64) {
+        self.calls.waiting.remove(&serial);
+        if let Some(Call { stage: Stage::Done(Ok(Answer::Transaction(id))), .. }) = self.calls.table.remove(&serial) {
+            _ = self.connection.abort(&id);
+        }
+        self.notify_task();
+    }
+
+    /// Lets a call go on without its future.
+    pub(crate) fn detach(&mut self, serial: u64) {
+        match self.calls.table.get_mut(&serial) {
+            Some(Call { stage: Stage::Done(_), .. }) | None => self.cancel(serial),
+            Some(call) => (call.is_detached, call.waker) = (true, None),
+        }
+    }
+
+    /// Writes the calls that wait, in order, as far as there is room.
+    pub(super) fn write_waiting(&mut self, now: Instant) {
+        let sent = self.connection.stats().bytes_sent;
+        while self.calls.unwritten.front().is_some_and(|(_, call)| call.has_left(sent)) {
+            self.calls.unwritten.pop_front();
+        }
+        self.calls.no_repeat_until.take_if(|until| *until <= now);
+        while let Some(&serial) = self.calls.waiting.first()
+            && self.has_room()
+        {
+            let calls = &mut self.calls;
+            // A repeat goes alone, so that if it is what makes the broker close, no other message pays for that.
+            if calls.table[&serial].doubt.is_some() && (calls.open_receipts > 0 || calls.no_repeat_until.is_some()) {
+                break;
+            }
+            calls.waiting.pop_first();
+            let mut call = calls.table.remove(&serial).expect("a call that waits is in the table");
+            self.write(serial, &mut call);
+            self.to_wake.extend(call.waker.take());
+            if !(call.is_detached && matches!(call.stage, Stage::Done(_))) {
+                self.calls.table.insert(serial, call);
+            }
+        }
+    }
+
+    fn has_room(&self) -> bool {
+        let calls = &self.calls;
+        self.connection.can_send()
+            && calls.repeating.is_none()
+            && calls.open_receipts < self.settings.max_unconfirmed
+            && calls.unwritten.len() < MAX_UNWRITTEN
+    }
+
+    fn write(&mut self, serial: u64, call: &mut Call) {
+        let position = |state: &Self| state.connection.stats().bytes_sent + state.connection.queued_output();
+        let start = position(self);
+        let result = self.write_frame(serial, &call.action);
+        let place = start..position(self);
+        call.stage = match result {
+            Ok(Written::AwaitsReceipt) => {
+                self.calls.open_receipts += 1;
+                self.calls.repeating = call.doubt.is_some().then_some(serial);
+                self.watch_for_silence(&mut call.deadline);
+                Stage::Queued(place)
+            }
+            Ok(Written::AwaitsReply) => Stage::Queued(place),
+            Ok(Written::Answered(answer)) => {
+                if matches!(call.action, Action::Send(Outgoing { transaction: None, .. })) {
+                    self.calls.unwritten.push_back((serial, call.hand_over(place)));
+                }
+                Stage::Done(Ok(answer))
+            }
+            Err(refusal) => Stage::Done(Err(refusal.into())),
+        };
+    }
+
+    fn write_frame(&mut self, serial: u64, action: &Action) -> Result<Written, stomp_proto::Error> {
+        match action {
+            Action::Send(outgoing) => self.write_send(serial, outgoing),
+            Action::Begin => Ok(Written::Answered(Answer::Transaction(self.connection.begin()?))),
+            Action::Commit(id) => {
+                self.connection.commit_with(id, &Options::new().receipt(serial)).map(|()| Written::AwaitsReceipt)
+            }
+            Action::Unsubscribe(id, headers) if self.expects_receipts() => {
+                let options = options_with(headers).receipt(serial);
+                self.connection.unsubscribe_with(id, &options).map(|()| Written::AwaitsReceipt)
+            }
+            Action::Unsubscribe(id, headers) => {
+                self.connection.unsubscribe_with(id, &options_with(headers)).map(|()| Written::Answered(Answer::Done))
+            }
+            Action::Subscribe(_) => unreachable!("the connection writes subscriptions by itself"),
+        }
+    }
+
+    fn write_send(&mut self, serial: u64, outgoing: &Outgoing) -> Result<Written, stomp_proto::Error> {
+        let mut options = options_with(&outgoing.headers);
+        if let Some(frame) = &outgoing.forwarded {
+            options = options.forward(frame);
+        }
+        if !outgoing.has_content_length {
+            options = options.without_content_length();
+        }
+        if let Some(id) = &outgoing.transaction {
+            options = options.transaction(id);
+        }
+        if outgoing.until == Until::Replied {
+            options = self.ask_for_reply(serial, options)?;
+        }
+        let written = match outgoing.until {
+            Until::Queued => Written::Answered(Answer::Done),
+            Until::Replied if !self.expects_receipts() => Written::AwaitsReply,
+            Until::Confirmed | Until::Replied => {
+                options = options.receipt(serial);
+                Written::AwaitsReceipt
+            }
+        };
+        self.connection.send_with(&outgoing.destination, &outgoing.body, &options).map(|()| written)
+    }
+
+    pub(super) fn expects_receipts(&self) -> bool {
+        self.connection.broker().is_none_or(|broker| broker.sends_receipts())
+    }
+}
+
+enum Written {
+    AwaitsReceipt,
+    AwaitsReply,
+    Answered(Answer),
+}
+
+impl Call {
+    pub(super) fn has_left(&self, bytes_sent: u64) -> bool {
+        matches!(&self.stage, Stage::Queued(place) if place.end <= bytes_sent)
+    }
+
+    /// Moves the message to a call of its own, which waits out any outage: its sender was told that it is queued.
+    fn hand_over(&mut self, place: Range<u64>) -> Self {
+        Self {
+            action: std::mem::replace(&mut self.action, Action::Begin),
+            stage: Stage::Queued(place),
+            deadline: Deadline::NONE,
+            doubt: None,
+            times_cut_off: self.times_cut_off,
+            is_detached: true,
+            waker: None,
+        }
+    }
+}
+
+impl Calls {
+    pub(crate) fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    /// Whether a call can get on only if the connection is read.
+    pub(super) fn awaits_input(&self) -> bool {
+        self.table.values().any(|call| !matches!(call.stage, Stage::Done(_)))
+    }
+}

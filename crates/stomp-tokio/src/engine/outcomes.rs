@@ -1,0 +1,183 @@
+//! How calls end, and which of them go out again.
+
+use std::time::Duration;
+use std::{fmt, mem};
+
+use stomp_proto::client::{Outcome, SubscriptionState, UnknownReason};
+use tokio::time::Instant;
+
+use super::calls::{Action, Answer, Call, Stage};
+use super::{State, not_sent};
+use crate::{Error, ErrorKind};
+
+/// A frame whose end never left is sent again, but not for ever: it may be its size that makes the broker close.
+const MAX_CUT_OFFS: u32 = 3;
+
+/// A broker may close just after an ERROR, and a repeat that went out in between would waste an attempt.
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(250);
+
+pub(super) const NO_RECEIPTS: &str =
+    "this broker does not seem to confirm anything, like Spring's simple broker: send with `unconfirmed()`";
+
+impl State {
+    pub(super) fn on_outcome(&mut self, serial: u64, outcome: Outcome, now: Instant) {
+        self.calls.open_receipts -= 1;
+        self.calls.repeating.take_if(|repeat| *repeat == serial);
+        // The call may have been cancelled, have timed out, or have its reply already.
+        let Some(call @ Call { stage: Stage::Queued(_), .. }) = self.calls.table.get(&serial) else { return };
+        let error = match &outcome {
+            Outcome::Confirmed if call.action.is_request() => return,
+            Outcome::Confirmed => return self.finish(serial, Ok(Answer::Done)),
+            Outcome::Rejected(error) => {
+                let text = format_args!("the broker refused it: {}", error.summary());
+                Error::with_frame(ErrorKind::Refused, text, Some(error))
+            }
+            Outcome::Unknown(UnknownReason::NeverSent) => match &call.action {
+                Action::Send(_) => return self.send_after_reconnect(serial),
+                // The broker does not have the subscription, and will not get it again.
+                Action::Unsubscribe(_, headers) if headers.is_empty() => return self.finish(serial, Ok(Answer::Done)),
+                _ => not_sent("the connection ended first"),
+            },
+            Outcome::Unknown(reason @ UnknownReason::Aborted) => not_sent(reason),
+            Outcome::Unknown(UnknownReason::TimedOut) if !self.expects_receipts() => unknown(NO_RECEIPTS),
+            Outcome::Unknown(reason) => {
+                let text = format_args!("the outcome is unknown: {reason}");
+                let error = Error::with_frame(ErrorKind::Unknown, text, outcome.error_frame());
+                if outcome.error_frame().is_some() {
+                    self.calls.no_repeat_until = Some(now + PAUSE_AFTER_ERROR);
+                }
+                return self.repeat_or_fail(serial, error);
+            }
+            _ => unknown(&outcome),
+        };
+        self.finish(serial, Err(error));
+    }
+
+    fn repeat_or_fail(&mut self, serial: u64, error: Error) {
+        if let Some(call) = self.calls.table.get_mut(&serial)
+            && let Action::Send(outgoing) = &mut call.action
+            && outgoing.retries > 0
+        {
+            tracing::debug!(destination = outgoing.destination, "sending a message again, since {error}");
+            outgoing.retries -= 1;
+            (call.stage, call.doubt) = (Stage::Waiting, Some(error));
+            self.calls.waiting.insert(serial);
+        } else {
+            self.finish(serial, Err(error));
+        }
+    }
+
+    fn send_after_reconnect(&mut self, serial: u64) {
+        let Some(call) = self.calls.table.get_mut(&serial) else { return };
+        let (Stage::Queued(place), Action::Send(outgoing)) = (&call.stage, &call.action) else { return };
+        call.times_cut_off += u32::from(place.start < self.connection.stats().bytes_sent);
+        if call.times_cut_off >= MAX_CUT_OFFS.saturating_add(outgoing.retries) {
+            let (times, size) = (call.times_cut_off, outgoing.body.len());
+            let why = format_args!("the connection ended {times} times within its {size} bytes: is that too large?");
+            return self.finish(serial, Err(not_sent(why)));
+        }
+        call.stage = Stage::Waiting;
+        self.calls.waiting.insert(serial);
+    }
+
+    /// Sorts out the calls that had no receipt to end with the session.
+    pub(super) fn on_closed(&mut self) {
+        let sent = self.connection.stats().bytes_sent;
+        for (serial, call) in mem::take(&mut self.calls.unwritten) {
+            if !call.has_left(sent) {
+                self.calls.table.insert(serial, call);
+                self.send_after_reconnect(serial);
+            }
+        }
+        let error = not_sent("the transaction ended with its connection");
+        self.fail_where(|call| call.action.is_transactional(), &error);
+    }
+
+    /// Answers those who wait for a subscription that the broker has accepted by now.
+    pub(super) fn answer_subscribers(&mut self) {
+        let mut subscribing = mem::take(&mut self.calls.subscribing);
+        subscribing.retain(|(id, serial)| {
+            let result = match (self.connection.subscription_state(id), self.inbox_error(id)) {
+                (_, Some(error)) if error.kind() == ErrorKind::Refused => Err(error),
+                (SubscriptionState::Pending, _) => return true,
+                // Any other end is the stream's to report, after the messages that came before it.
+                _ => Ok(Answer::Done),
+            };
+            self.finish(*serial, result);
+            false
+        });
+        self.calls.subscribing = subscribing;
+    }
+
+    /// Gives a call its answer, unless it has one.
+    pub(super) fn finish(&mut self, serial: u64, result: Result<Answer, Error>) {
+        let Some(call) = self.calls.table.get_mut(&serial) else { return };
+        match call.stage {
+            Stage::Done(_) => return,
+            Stage::Waiting => _ = self.calls.waiting.remove(&serial),
+            Stage::Queued(_) => {}
+        }
+        let result = result.map_err(|error| match &call.doubt {
+            Some(doubt) if error.kind() != ErrorKind::Unknown => {
+                let text = format_args!("{doubt}; sending it again failed: {error}");
+                Error::with_frame(ErrorKind::Unknown, text, error.frame().or(doubt.frame()))
+            }
+            _ => error,
+        });
+        if call.is_detached {
+            if let (Err(error), Action::Send(outgoing)) = (&result, &call.action) {
+                tracing::warn!(destination = outgoing.destination, "a send that nobody waits for has failed: {error}");
+            }
+            self.calls.table.remove(&serial);
+        } else {
+            call.stage = Stage::Done(result);
+            self.to_wake.extend(call.waker.take());
+        }
+    }
+
+    pub(super) fn fail_where(&mut self, is_meant: impl Fn(&Call) -> bool, error: &Error) {
+        let meant = self.calls.table.iter().filter(|(_, call)| is_meant(call));
+        for serial in Vec::from_iter(meant.map(|(serial, _)| *serial)) {
+            self.finish(serial, Err(error.clone()));
+        }
+    }
+
+    /// Ends a call from our side, with the kind of error that its stage calls for.
+    pub(super) fn give_up(&mut self, serial: u64, why: &dyn fmt::Display) {
+        let Some(call) = self.calls.table.get(&serial) else { return };
+        let error = match (&call.stage, &self.outage) {
+            (Stage::Done(_), _) => return,
+            (Stage::Queued(_), _) if call.action.is_request() => {
+                Error::new(ErrorKind::NoReply, format_args!("no reply came: {why}"))
+            }
+            (Stage::Queued(_), _) if !self.expects_receipts() => unknown(format_args!("{why}; {NO_RECEIPTS}")),
+            (Stage::Queued(_), _) => unknown(why),
+            (Stage::Waiting, Some(outage)) => not_sent(format_args!("{why} while there was no connection: {outage}")),
+            (Stage::Waiting, None) if matches!(call.action, Action::Subscribe(_)) => {
+                Error::new(ErrorKind::NotSent, format_args!("the broker has not accepted the subscription: {why}"))
+            }
+            (Stage::Waiting, None) => not_sent(format_args!("{why} before its turn came")),
+        };
+        self.finish(serial, Err(error));
+    }
+
+    pub(super) fn give_up_calls(&mut self, why: &dyn fmt::Display) {
+        for serial in Vec::from_iter(self.calls.table.keys().copied()) {
+            self.give_up(serial, why);
+        }
+    }
+
+    /// How many frames a shutdown has yet to write or to see confirmed.
+    pub(super) fn unfinished(&self) -> usize {
+        let counts = |call: &&Call| match call.stage {
+            Stage::Waiting => !matches!(call.action, Action::Subscribe(_)),
+            Stage::Queued(_) => !call.action.is_request(),
+            Stage::Done(_) => false,
+        };
+        self.calls.table.values().filter(counts).count() + self.calls.unwritten.len()
+    }
+}
+
+fn unknown(why: impl fmt::Display) -> Error {
+    Error::new(ErrorKind::Unknown, format_args!("the outcome is unknown: {why}"))
+}

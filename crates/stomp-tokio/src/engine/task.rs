@@ -1,0 +1,244 @@
+//! The one task of a client: it dials, moves bytes and time, and dials again.
+
+use std::future::poll_fn;
+use std::mem;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use stomp_proto::{Cause, CloseReason};
+use tokio::task::{coop, yield_now};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::deadlines::earliest;
+use super::{Dialer, Phase, Shared, remember};
+use crate::io::{Clock, HANG_UP_TIME, Io};
+use crate::{Disposition, Error, ErrorKind, Status, Stream};
+
+/// While a full subscription keeps events from being polled, the connection cannot tell when its next beat is due.
+const TICK_WHILE_PAUSED: Duration = Duration::from_millis(50);
+
+/// With `must_connect`, the client stops if no target can be reached in the first round.
+pub(crate) fn run(shared: Arc<Shared>, dialer: Dialer, must_connect: bool) -> impl Future<Output = ()> + Send {
+    // Made out here, so that it also answers the callers if the task is never polled.
+    let owner = Owner(shared);
+    async move {
+        let task = Task { shared: &owner.0, clock: Clock::new(), address: String::new(), farewell: None };
+        let (result, is_asked_for) = task.run(dialer, must_connect).await;
+        owner.stop(result, is_asked_for);
+    }
+}
+
+/// Stops the client however the task ends.
+struct Owner(Arc<Shared>);
+
+impl Owner {
+    fn stop(&self, result: Result<(), Error>, is_asked_for: bool) {
+        let mut state = self.0.lock();
+        if state.ending().is_none() {
+            let failure = result.clone().err().filter(|_| !is_asked_for);
+            state.stop(result, failure.as_ref());
+            drop(state);
+            self.0.status.send_replace(Status::Closed);
+        }
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.stop(
+            Err(Error::new(ErrorKind::Connect, "the client's runtime has stopped, or a hook has panicked")),
+            false,
+        );
+    }
+}
+
+struct Task<'a> {
+    shared: &'a Shared,
+    clock: Clock,
+    address: String,
+    farewell: Option<Farewell>,
+}
+
+/// How far a shutdown has got.
+enum Farewell {
+    /// Nothing was left to do, and there was no session to end.
+    WhileOffline,
+    Disconnecting,
+    TimedOut {
+        unfinished: usize,
+    },
+}
+
+/// What a step found.
+enum Step {
+    Continue { should_yield: bool },
+    Closed(CloseReason),
+}
+
+impl Task<'_> {
+    /// Returns how the client has ended, and whether the application asked for that.
+    async fn run(mut self, mut dialer: Dialer, must_connect: bool) -> (Result<(), Error>, bool) {
+        let (mut delay, mut first_round) = (Duration::ZERO, Vec::new());
+        for index in (0..dialer.targets.len()).cycle() {
+            self.address = dialer.targets[index].to_string();
+            let (reason, failure) = self.attempt(&mut dialer, index, delay).await;
+            if let Some(farewell) = self.farewell.take() {
+                return (self.shutdown_result(farewell, &reason, failure), true);
+            }
+            let mut state = self.shared.lock();
+            if must_connect && state.sessions == 0 {
+                first_round.push(failure);
+                match dialer.new_connection() {
+                    // A new one, so that the first round does not count as reconnects.
+                    Ok(connection) if first_round.len() < dialer.targets.len() => state.connection = connection,
+                    _ => break,
+                }
+                continue;
+            }
+            let has_retried = state.outage.is_some();
+            let Some(next_delay) = state.connection.reconnect() else {
+                let text = format_args!("{}{failure}", if has_retried { "gave up reconnecting: " } else { "" });
+                return (Err(Error::with_frame(ErrorKind::Connect, text, failure.frame())), false);
+            };
+            (delay, state.outage) = (next_delay, Some(failure.clone()));
+            drop(state);
+            tracing::warn!(?delay, "{failure}; reconnecting");
+            self.shared.status.send_replace(Status::Reconnecting(failure));
+        }
+        (Err(Error::of_all(first_round)), false)
+    }
+
+    /// Dials after the delay, and runs the session to its end. The error describes that end.
+    async fn attempt(&mut self, dialer: &mut Dialer, index: usize, delay: Duration) -> (CloseReason, Error) {
+        let shared = self.shared;
+        let mut dial = pin!(async {
+            if !delay.is_zero() {
+                sleep(delay).await;
+            }
+            dialer.dial(index, shared).await
+        });
+        let (mut io, mut dial_error) = (None::<Io<Box<dyn Stream>>>, None);
+        let reason = loop {
+            match self.step(io.as_ref().is_none_or(|io| io.has_ended)) {
+                Step::Closed(reason) => break reason,
+                Step::Continue { should_yield: true } => yield_now().await,
+                Step::Continue { should_yield: false } => coop::consume_budget().await,
+            }
+            let mut has_waited = false;
+            poll_fn(|cx| {
+                let has_moved = match &mut io {
+                    _ if mem::replace(&mut has_waited, true) => true,
+                    // The write is made outside the lock, as it is what takes longest.
+                    Some(io) => {
+                        io.write(cx, || shared.lock().connection.poll_transmit())
+                            | io.read(cx, &mut shared.lock().connection)
+                    }
+                    None if dial_error.is_some() => false,
+                    None => dial
+                        .as_mut()
+                        .poll(cx)
+                        .map(|stream| match stream {
+                            Ok(stream) => io = Some(Io::new(stream)),
+                            Err(error) => {
+                                dial_error = Some(error);
+                                shared.lock().connection.receive_eof();
+                            }
+                        })
+                        .is_ready(),
+                };
+                if has_moved { Poll::Ready(()) } else { self.poll_news(cx) }
+            })
+            .await;
+        };
+        if let Some(io) = io.as_mut().filter(|_| reason.is_graceful()) {
+            _ = timeout(HANG_UP_TIME, io.finish()).await;
+        }
+        let failure = dial_error.unwrap_or_else(|| self.describe(&reason, io.and_then(|io| io.error)));
+        (reason, failure)
+    }
+
+    /// Does all that needs no transport.
+    fn step(&mut self, is_input_over: bool) -> Step {
+        let (now, mut state) = (Instant::now(), self.shared.lock());
+        // A waker left here would let the first caller cut the yield short.
+        (state.has_news, state.task_waker) = (false, None);
+        state.connection.tick(self.clock.timestamp(now));
+        state.end_overflow(now);
+        let findings = state.dispatch(now, is_input_over || matches!(self.farewell, Some(Farewell::TimedOut { .. })));
+        state.answer_subscribers();
+        state.expire_calls(now);
+        state.write_waiting(now);
+        if findings.closed.is_none() {
+            self.go_on_stopping(&mut state, now);
+        }
+        // tokio runs a woken task next, so without a yield each caller's frame would get a write of its own.
+        let is_crowded = state.calls.table.len() > 1 && state.connection.queued_output() > 0;
+        let should_yield = is_crowded || state.to_wake.len() > 1;
+        drop(state);
+
+        if findings.has_connected {
+            tracing::info!(address = self.address, "connected");
+            self.shared.status.send_replace(Status::Connected { address: self.address.clone() });
+        }
+        for unreadable in &findings.unreadable {
+            let hook = self.shared.lock().hook_for(unreadable);
+            let disposition = hook.map_or(Disposition::Leave, |hook| hook(unreadable));
+            self.shared.lock().dispose(unreadable, disposition);
+        }
+        findings.closed.map_or(Step::Continue { should_yield }, Step::Closed)
+    }
+
+    fn go_on_stopping(&mut self, state: &mut super::State, now: Instant) {
+        let Phase::Stopping(deadline) = state.phase else { return };
+        if deadline.is_some_and(|deadline| deadline <= now)
+            && (state.is_open() || state.unfinished() > 0 || matches!(self.farewell, Some(Farewell::Disconnecting)))
+        {
+            self.farewell = Some(Farewell::TimedOut { unfinished: state.unfinished() });
+            state.connection.close();
+        } else if self.farewell.is_none() && state.unfinished() == 0 {
+            self.farewell = Some(if state.is_open() { Farewell::Disconnecting } else { Farewell::WhileOffline });
+            state.connection.disconnect();
+        }
+    }
+
+    /// Ready when a caller has news or a deadline comes.
+    fn poll_news(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let mut state = self.shared.lock();
+        if state.has_news {
+            return Poll::Ready(());
+        }
+        remember(&mut state.task_waker, cx.waker());
+        let tick = match state.is_paused() {
+            true => Some(Instant::now() + TICK_WHILE_PAUSED),
+            false => self.clock.deadline_of(&state.connection),
+        };
+        let stop = if let Phase::Stopping(deadline) = state.phase { deadline } else { None };
+        let due = earliest([tick, stop, state.calls.next_sweep, state.calls.no_repeat_until]);
+        drop(state);
+        self.clock.poll_until(cx, due)
+    }
+
+    fn describe(&self, reason: &CloseReason, io_error: Option<std::io::Error>) -> Error {
+        let kind = if let Cause::Refused(_) = reason.cause() { ErrorKind::Refused } else { ErrorKind::Connect };
+        let context = format_args!("{}: {reason}", self.address);
+        match (reason.cause().error_frame(), io_error) {
+            (None, Some(cause)) => Error::with_cause(kind, context, cause),
+            (frame, _) => Error::with_frame(kind, context, frame),
+        }
+    }
+
+    fn shutdown_result(&self, farewell: Farewell, reason: &CloseReason, failure: Error) -> Result<(), Error> {
+        let text = match (farewell, reason.cause()) {
+            // A peer that hangs up on DISCONNECT has read all that came before it.
+            (Farewell::WhileOffline, _) | (_, Cause::Disconnected | Cause::EofBeforeReceipt) => return Ok(()),
+            (Farewell::TimedOut { unfinished: 0 }, _) => "the broker did not answer the shutdown in time".into(),
+            (Farewell::TimedOut { unfinished }, _) => {
+                format!("the shutdown timed out with {unfinished} messages unsent or unconfirmed")
+            }
+            (Farewell::Disconnecting, _) => format!("the last acks and unconfirmed sends may be lost: {failure}"),
+        };
+        Err(Error::with_frame(ErrorKind::Unknown, text, failure.frame()))
+    }
+}

@@ -1,0 +1,58 @@
+use std::thread;
+use std::time::Duration;
+
+use stomp_broker::Broker;
+use stomp_tokio::blocking::Client;
+use stomp_tokio::{Config, ErrorKind};
+use tokio::runtime::Runtime;
+
+use crate::support::*;
+
+fn serve() -> (Runtime, Broker, String) {
+    let (runtime, broker) = (Runtime::new().unwrap(), Broker::anonymous());
+    let (listener, port) = runtime.block_on(listen());
+    runtime.spawn(broker.serve(listener));
+    (runtime, broker, format!("tcp://127.0.0.1:{port}"))
+}
+
+#[test]
+fn threads_share_a_client_and_the_last_drop_flushes() {
+    let (_runtime, broker, url) = serve();
+    let client = Client::connect(url).unwrap();
+    let mut requests = client.subscribe("/queue/ask").unwrap();
+    assert!(requests.next_timeout(Duration::from_millis(10)).is_none());
+    let service = client.clone();
+    let service = thread::spawn(move || {
+        let request = requests.next().unwrap().unwrap();
+        request.reply("pong").unwrap();
+        let transaction = service.begin().unwrap();
+        transaction.send("/queue/log", request.body()).and(transaction.ack(&request)).unwrap();
+        transaction.commit().unwrap();
+    });
+    assert_eq!(text(&client.request("/queue/ask", "ping").unwrap()), "pong");
+    service.join().unwrap();
+    client.send("/queue/log", "confirmed").unwrap();
+    client.send_with("/queue/log", "unconfirmed", |send| send.unconfirmed()).unwrap();
+    drop(client);
+    assert_eq!((broker.depth("/queue/ask"), broker.depth("/queue/log")), (0, 3));
+}
+
+#[test]
+fn heart_beats_go_on_between_calls() {
+    let (_runtime, _broker, url) = serve();
+    let builder = stomp_tokio::Client::builder([url]).config(Config::new().heart_beat(SECOND, Duration::ZERO));
+    let client = Client::from_builder(builder).unwrap();
+    let before = client.as_async().stats().bytes_sent;
+    let has_beaten = |_| {
+        thread::sleep(Duration::from_millis(50));
+        client.as_async().stats().bytes_sent > before
+    };
+    assert!((0..1000).any(has_beaten));
+    client.shutdown().unwrap();
+}
+
+#[test]
+fn connecting_fails_with_the_cause() {
+    let (_socket, port) = closed_port();
+    assert_fails(Client::connect(format!("tcp://127.0.0.1:{port}")), ErrorKind::Connect, "refused");
+}

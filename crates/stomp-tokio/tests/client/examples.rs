@@ -1,0 +1,67 @@
+//! Runs the code of the short examples. The order service is a live test, since it takes signals.
+#![allow(dead_code, reason = "their `main` only connects and calls what is tested here")]
+
+#[path = "../../examples/axum_service.rs"]
+mod axum_service;
+#[path = "../../examples/request_reply.rs"]
+mod request_reply;
+#[path = "../../examples/transaction.rs"]
+mod transaction;
+#[path = "../../examples/worker_pool.rs"]
+mod worker_pool;
+
+use stomp_broker::Broker;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::sleep;
+
+use crate::support::*;
+
+#[tokio::test(start_paused = true)]
+async fn the_worker_pool_finishes_the_jobs_in_hand_and_leaves_the_rest() {
+    let (broker, client) = Broker::with_client().await.unwrap();
+    for body in ["no number"].into_iter().chain(["1000"; 100]) {
+        client.send("/queue/jobs", body).await.unwrap();
+    }
+    worker_pool::run(&client, sleep(SECOND * 5 / 2)).await.unwrap();
+    client.shutdown().await.unwrap();
+    assert_eq!(broker.depth("/queue/jobs"), 100 - 3 * 8);
+}
+
+#[tokio::test]
+async fn the_axum_service_accepts_only_what_is_confirmed() {
+    let ((broker, client), (listener, port)) = (Broker::with_client().await.unwrap(), listen().await);
+    tokio::spawn(axum::serve(listener, axum_service::app(client.clone())).into_future());
+    let post = async || {
+        let (mut socket, mut answer) =
+            (tokio::net::TcpStream::connect(("127.0.0.1", port)).await.unwrap(), String::new());
+        socket.write_all(b"POST /orders HTTP/1.1\r\nconnection: close\r\ncontent-length: 3\r\n\r\ntea").await.unwrap();
+        socket.read_to_string(&mut answer).await.unwrap();
+        answer[9..12].to_owned()
+    };
+    assert_eq!((&*post().await, broker.depth("/queue/orders")), ("202", 1));
+    client.shutdown().await.unwrap();
+    assert_eq!((&*post().await, broker.depth("/queue/orders")), ("503", 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_request_is_answered() {
+    let (_broker, client) = Broker::with_client().await.unwrap();
+    assert_eq!(request_reply::run(&client).await.unwrap(), "HELLO");
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_order_becomes_one_invoice_through_a_cut() {
+    let (broker, client) = Broker::with_client().await.unwrap();
+    for number in 0..200 {
+        client.send("/queue/orders", number.to_string()).await.unwrap();
+    }
+    let other = client.clone();
+    let billing = tokio::spawn(async move { transaction::run(&other).await });
+    while broker.depth("/queue/invoices") < 30 {
+        tokio::task::yield_now().await;
+    }
+    broker.cut_all();
+    eventually("all are billed", || broker.depth("/queue/orders") == 0).await;
+    client.shutdown().await.and(billing.await.unwrap()).unwrap();
+    assert_eq!((broker.depth("/queue/invoices"), client.stats().reconnects), (200, 1));
+}

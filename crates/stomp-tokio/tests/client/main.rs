@@ -1,0 +1,17 @@
+//! The client against `stomp-broker`, and against a server whose every frame the test writes.
+
+mod blocking;
+mod cancelling;
+mod connecting;
+mod examples;
+mod receiving;
+mod requests;
+mod secrets;
+mod sending;
+mod stopping;
+mod support;
+#[cfg(feature = "tls")]
+mod tls;
+mod transactions;
+#[cfg(feature = "websocket")]
+mod websocket;
