@@ -1,21 +1,23 @@
 # shellcheck shell=bash
-# Sourced by `run` and `bench`: installs the tools that are missing, and builds each binding.
+# Sourced by `run`, `bench` and `wasm/pack`: installs the tools that are missing, and builds each binding.
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 root=$(cd "$here/../.." && pwd)
 CARGO_TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-$root/target/bindings}")
 out=$CARGO_TARGET_DIR
+libraries=$out/bindings
+package=$out/stomp-proto-wasm.tgz
 export CARGO_TARGET_DIR PATH=$out/venv/bin:$out/tools/bin:$PATH PYTHONDONTWRITEBYTECODE=1
 cd "$here" || exit
 
 # cargo_tool COMMAND CRATE VERSION
 cargo_tool() {
-  [ "$("$1" --version 2>/dev/null)" = "$1 $3" ] || cargo install -q --locked --debug --root "$out/tools" "$2@$3"
+  [ "$("$1" --version 2>/dev/null)" = "$1 $3" ] || cargo install -q --locked --debug --root "$out/tools" --bin "$1" "$2@$3"
 }
 
 # compile OUTPUT ARGUMENT...
 compile() {
   cc -std=c11 -O2 -g -Wall -Wextra -Werror -Ic/include -o "$out/$1" "${@:2}" \
-    -L"$out/release" -Wl,-rpath,"$out/release" -lstomp
+    -L"$libraries" -Wl,-rpath,"$libraries" -lstomp
 }
 
 install_python_tools() {
@@ -26,7 +28,7 @@ install_python_tools() {
 }
 
 build_c() {
-  cargo build -q --locked --release --manifest-path c/Cargo.toml &&
+  cargo build -q --locked --profile bindings -p stomp-c &&
     compile echo c/client/*.c &&
     compile misuse c/tests/misuse.c
 }
@@ -34,7 +36,7 @@ build_c() {
 build_python() {
   install_python_tools &&
     rm -rf "$out/wheel" &&
-    maturin build -q --locked --release -m python/Cargo.toml -i "$out/venv/bin/python" -o "$out/wheel" &&
+    maturin build -q --locked -m python/Cargo.toml -i "$out/venv/bin/python" -o "$out/wheel" &&
     pip install -q --disable-pip-version-check --no-index --force-reinstall "$out"/wheel/*.whl
 }
 
@@ -46,7 +48,10 @@ build_wasm() {
     npm ci --silent --prefix wasm || return
   fi
   PATH=$toolchain:$PATH RUSTFLAGS='-C target-feature=+simd128' \
-    cargo build -q --locked --release --manifest-path wasm/Cargo.toml --target wasm32-unknown-unknown || return
+    cargo build -q --locked --profile bindings -p stomp-wasm --target wasm32-unknown-unknown || return
   wasm-bindgen --target web --out-name stomp --out-dir wasm/pkg \
-    "$out/wasm32-unknown-unknown/release/stomp_wasm.wasm"
+    "$out/wasm32-unknown-unknown/bindings/stomp_wasm.wasm" || return
+  wasm/node_modules/.bin/tsc --ignoreConfig --allowJs --declaration --emitDeclarationOnly --noCheck \
+    --outDir wasm/pkg wasm/client/driver.js || return
+  mv "$out/$(npm pack --silent --pack-destination "$out" ./wasm)" "$package"
 }

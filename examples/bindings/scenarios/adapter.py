@@ -25,6 +25,7 @@ class Event:
     is_graceful: bool = False
     frame_cut_short: bool = False
     output_unsent: bool = False
+    ends_session: bool = False
 
 
 @dataclass
@@ -37,7 +38,10 @@ class State:
 
 class Adapter(Protocol):
     def call(self, name: str, *arguments: Any, **options: Any) -> Any:
-        """Calls the method of that name in the Rust API. Handles are as the adapter gave them."""
+        """Calls the method of that name in the Rust API. Handles are as the adapter gave them.
+
+        An enum comes back as its code, and `stats` as an object with the counters as attributes.
+        """
 
     def poll_event(self) -> Event | None: ...
 

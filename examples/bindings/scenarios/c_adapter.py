@@ -23,9 +23,13 @@ RESULTS = {
     "begin": "StompTransaction",
     "ack": "StompSettled",
     "nack": "StompSettled",
+    "discard": "StompSettled",
     "reconnect": "uint64_t",
+    "connection_state": "StompConnectionState",
+    "subscription_state": "StompSubscriptionState",
+    "broker": "StompBytes",
+    "stats": "StompStats",
 }
-WITHOUT_OPTIONS = {"receive_bytes", "receive_eof", "tick", "close", "set_credentials", "disconnect", "reconnect"}
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,18 @@ def check(status: int) -> None:
 
 def read(span: Any) -> bytes:
     return bytes(ffi.buffer(span.data, span.len))
+
+
+def lift(c_type: str, value: Any) -> Any:
+    """A call's result as the replayer takes it."""
+    match c_type:
+        case "uint64_t":
+            return None if value == NEVER else value
+        case "StompBytes":
+            return read(value).decode() or None
+        case "StompStats":
+            return value
+    return enum_name(c_type, value) if ffi.typeof(c_type).kind == "enum" else Handle.of(value)
 
 
 def show(frame: Any, body: bytes) -> str:
@@ -108,6 +124,8 @@ class CAdapter:
                     options.header_count = len(value)
                 case "receipt":
                     options.receipt = self.keep("uint64_t *", value)
+                case "prefetch":
+                    options.prefetch = self.keep("uint32_t *", value)
                 case "forward":
                     options.forward = value.frame
                 case _:
@@ -116,22 +134,19 @@ class CAdapter:
 
     def call(self, name: str, *arguments: Any, **options: Any) -> Any:
         self.kept.clear()
+        name = "connection_state" if name == "state" else name
+        function = getattr(lib, f"stomp_{name}")
         lowered = [self.lower(argument) for argument in arguments]
-        if name.startswith("subscribe"):
+        if name in {"subscribe", "subscribe_as"}:
             lowered[-1] = getattr(lib, "STOMP_ACK_MODE_" + arguments[-1].upper().replace("-", "_"))
-        if name not in WITHOUT_OPTIONS:
+        if name in {"set_host", "set_header"}:
+            lowered[-1] = ffi.NULL if arguments[-1] is None else ffi.addressof(lowered[-1])
+        if ffi.typeof("StompOptions *") in ffi.typeof(function).args:
             lowered.append(self.options(options))
         if result := RESULTS.get(name):
             lowered.append(self.keep(f"{result} *"))
-        check(getattr(lib, f"stomp_{name}")(self.connection, *lowered))
-        match result:
-            case None:
-                return None
-            case "uint64_t":
-                return None if lowered[-1][0] == NEVER else lowered[-1][0]
-            case "StompSettled":
-                return enum_name("StompSettled", lowered[-1][0])
-        return Handle.of(lowered[-1][0])
+        check(function(self.connection, *lowered))
+        return lift(result, lowered[-1][0]) if result else None
 
     def poll(self, function: Any, c_type: str) -> Any:
         out = ffi.new(f"{c_type} *")
@@ -156,6 +171,7 @@ class CAdapter:
             is_graceful=event.is_graceful,
             frame_cut_short=event.frame_cut_short,
             output_unsent=event.output_unsent,
+            ends_session=event.ends_session,
         )
 
     def poll_transmit(self) -> bytes | None:

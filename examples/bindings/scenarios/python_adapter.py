@@ -28,7 +28,10 @@ class PythonAdapter:
         self.connection: Connection = attempt(Connection, **settings)
 
     def call(self, name: str, *arguments: Any, **options: Any) -> Any:
-        return attempt(getattr(self.connection, name), *arguments, **options)
+        if isinstance(options.get("forward"), events.Unreadable):
+            options["forward"] = options["forward"].head
+        member = getattr(self.connection, name)
+        return attempt(member, *arguments, **options) if callable(member) else member
 
     def poll_event(self) -> Event | None:
         match event := self.connection.poll_event():
@@ -42,6 +45,8 @@ class PythonAdapter:
                 return Event("MessageHead", show(message), message, message.subscription)
             case events.Chunk(data, is_last):
                 return Event("Chunk", data=data, is_last=is_last)
+            case events.Unreadable(cause, head, _, subscription, ends):
+                return Event("Unreadable", show(head), event, subscription, description=cause, ends_session=ends)
             case events.Receipt(tag, code, description, error):
                 return Event("Receipt", show(error) if error else "", tag=tag, code=code, description=description)
             case events.Error():
@@ -51,6 +56,8 @@ class PythonAdapter:
             case events.Closed():
                 fields = "code", "description", "is_graceful", "frame_cut_short", "output_unsent"
                 return Event("Closed", **{name: getattr(event, name) for name in fields})
+            case events.Other():
+                return Event(event.description)
             case _:
                 assert_never(event)
 

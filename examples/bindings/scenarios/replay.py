@@ -75,11 +75,11 @@ class Run:
                 return show_value(self.binding.state().can_send)
             case "send":
                 arguments[1] = arguments[1].encode("latin-1")
-            case "ack" | "nack":
+            case "ack" | "nack" | "discard":
                 arguments[0] = self.messages[arguments[0] - 1]
             case "commit" | "abort":
                 arguments[0] = self.transactions[arguments[0] - 1]
-            case "unsubscribe":
+            case "unsubscribe" | "subscription_state":
                 arguments[0] = self.subscriptions[arguments[0] - 1]
         result = self.binding.call(name, *arguments, **options)
         match name:
@@ -89,6 +89,10 @@ class Run:
             case "begin":
                 self.transactions.append(result)
                 return f"transaction {len(self.transactions)}"
+            case "broker":
+                return result or "none"
+            case "stats":
+                return f"{result.frames_received} {result.frames_sent} {result.bytes_received} {result.bytes_sent}"
             case "reconnect":
                 return "none" if result is None else f"{result} ms"
         return result or "ok"
@@ -140,6 +144,11 @@ class Run:
             case "Message" | "MessageHead":
                 self.messages.append(event.message)
                 return f"{event.kind} {len(self.messages)} of subscription {subscription} {event.frame}"
+            case "Unreadable":
+                self.chunks = b""
+                self.messages.append(event.message)
+                line = f"Unreadable {len(self.messages)} of subscription {subscription} {event.frame}"
+                return f"{line} ends_session={show_value(event.ends_session)} ({event.description})"
             case "Chunk":
                 body = self.chunks + event.data
                 self.chunks = b"" if event.is_last else body
@@ -162,7 +171,7 @@ class Run:
 def replay(connect: Connect, scenario: dict[str, Any], byte_by_byte: bool) -> list[str]:
     transcript = Transcript()
     try:
-        run = Run(connect(with_header_pairs(scenario.get("config", {}))), transcript, byte_by_byte)
+        run = Run(connect(with_header_pairs({"seed": 0} | scenario.get("config", {}))), transcript, byte_by_byte)
     except RefusedError as error:
         transcript.line("*", f"new → {error}")
     else:

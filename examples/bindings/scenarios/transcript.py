@@ -1,4 +1,4 @@
-"""How a conversation is written down. docs/bindings.md defines it."""
+"""How a conversation is written down. docs/scenarios.md defines it."""
 
 import json
 import re

@@ -8,6 +8,8 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <time.h>
 #include <unistd.h>
@@ -36,27 +38,34 @@ static int wait_for(int fd, short events, uint64_t deadline) {
 
 static bool is_retry(void) { return errno == EAGAIN || errno == EWOULDBLOCK || errno == EINTR; }
 
+// Sets errno if it fails.
 static bool connect_to(int fd, const struct addrinfo *address) {
     int on = 1, error = 0;
     socklen_t size = sizeof error;
     if (fcntl(fd, F_SETFL, O_NONBLOCK) || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on)) return false;
     if (connect(fd, address->ai_addr, address->ai_addrlen) && errno != EINPROGRESS) return false;
     for (uint64_t end = now() + DIAL_MILLIS; !wait_for(fd, POLLOUT, end);) {
+        errno = ETIMEDOUT;
         if (now() >= end) return false;
     }
-    return !getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &size) && !error;
+    if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &size)) return false;
+    errno = error;
+    return !error;
 }
 
-static int dial(const char *host, const char *port) {
+static int dial(const char *host, const char *port, const char **why) {
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM}, *addresses;
-    int fd = -1;
-    if (getaddrinfo(host, port, &hints, &addresses)) return -1;
-    for (struct addrinfo *address = addresses; address && fd < 0; address = address->ai_next) {
+    int fd = -1, error = getaddrinfo(host, port, &hints, &addresses);
+    if (error) {
+        *why = gai_strerror(error);
+        return -1;
+    }
+    for (struct addrinfo *address = addresses; address; address = address->ai_next) {
         fd = socket(address->ai_family, address->ai_socktype, address->ai_protocol);
-        if (fd >= 0 && !connect_to(fd, address)) {
-            close(fd);
-            fd = -1;
-        }
+        if (fd >= 0 && connect_to(fd, address)) break;
+        *why = strerror(errno);
+        if (fd >= 0) close(fd);
+        fd = -1;
     }
     freeaddrinfo(addresses);
     return fd;
@@ -81,7 +90,13 @@ static StompStatus read_some(int fd, StompConnection *connection) {
     return count < 0 && is_retry() ? STOMP_STATUS_OK : stomp_receive_eof(connection);
 }
 
-static StompStatus run(int fd, StompConnection *connection, Handler handler) {
+// The connection knows only that its transport has ended, so a failed dial is described here.
+static void handle(StompConnection *connection, Handler handler, StompEvent event, const char *dial_failure) {
+    if (dial_failure && event.kind == STOMP_EVENT_KIND_CLOSED) event.description = stomp_text(dial_failure);
+    handler.on_event(handler.context, connection, &event);
+}
+
+static StompStatus run(int fd, StompConnection *connection, Handler handler, const char *dial_failure) {
     StompBytes output = {0};
     StompState state;
     if (fd < 0) TRY(stomp_receive_eof(connection));
@@ -90,7 +105,7 @@ static StompStatus run(int fd, StompConnection *connection, Handler handler) {
         for (const StompEvent *event;;) {
             TRY(stomp_poll_event(connection, &event));
             if (!event) break;
-            handler.on_event(handler.context, connection, event);
+            handle(connection, handler, *event, dial_failure);
         }
         TRY(stomp_state(connection, &state));
         if (state.can_send && handler.on_room) handler.on_room(handler.context, connection);
@@ -111,8 +126,11 @@ static StompStatus run(int fd, StompConnection *connection, Handler handler) {
 }
 
 StompStatus drive(StompConnection *connection, const char *host, const char *port, Handler handler) {
-    int fd = dial(host, port);
-    StompStatus status = run(fd, connection, handler);
+    const char *why = NULL;
+    char failure[512];
+    int fd = dial(host, port, &why);
+    if (fd < 0) snprintf(failure, sizeof failure, "cannot connect to %s:%s: %s", host, port, why);
+    StompStatus status = run(fd, connection, handler, fd < 0 ? failure : NULL);
     if (fd >= 0) close(fd);
     return status;
 }

@@ -11,7 +11,8 @@ typedef struct {
     void *context;
 } Handler;
 
-// Dials, and runs one attempt to its CLOSED event. A failed dial ends in that event too.
+// Dials, and runs one attempt to its CLOSED event. A failed dial ends in that event too, whose description says why.
+// An event is lent for the call of on_event.
 StompStatus drive(StompConnection *connection, const char *host, const char *port, Handler handler);
 
 #endif

@@ -48,15 +48,23 @@ typedef enum {
   STOMP_STATUS_NACK_UNSUPPORTED,
   STOMP_STATUS_NACK_AFTER_ACK,
   STOMP_STATUS_COVERS_OTHER_TRANSACTION,
+  // This broker would not deliver the message again. Use stomp_discard, or leave it unacked.
+  STOMP_STATUS_NACK_WOULD_DROP,
+  STOMP_STATUS_NACK_IN_TRANSACTION,
+  // The one refusal that changes something: the transaction can then only be aborted.
+  STOMP_STATUS_CANNOT_SETTLE,
+  STOMP_STATUS_TRANSACTION_FAILED,
 } StompStatus;
 
-// What came of an ack or a nack.
+// What came of an ack, a nack or a discard.
 typedef enum {
   STOMP_SETTLED_QUEUED,
   // The mode is AUTO, the message has no subscription here, or it was settled before.
   STOMP_SETTLED_NOT_NEEDED,
   // The subscription or the connection is gone, and the broker redelivers.
   STOMP_SETTLED_EXPIRED,
+  // A result that is newer than this binding.
+  STOMP_SETTLED_OTHER,
 } StompSettled;
 
 typedef enum {
@@ -70,7 +78,50 @@ typedef enum {
   STOMP_EVENT_KIND_SUBSCRIPTION_ENDED,
   // Comes once for each attempt, after every whole message and every receipt.
   STOMP_EVENT_KIND_CLOSED,
+  // A message that cannot be delivered. Pass its token to stomp_discard, or it will come again.
+  // The frame has the headers that could be read. After MESSAGE_HEAD, it is about that message.
+  STOMP_EVENT_KIND_UNREADABLE,
+  // A kind that is newer than this binding. It has only a description.
+  STOMP_EVENT_KIND_OTHER,
 } StompEventKind;
+
+// Where a connection is in its life. docs/architecture.md draws the transitions.
+typedef enum {
+  // A state that is newer than this binding.
+  STOMP_CONNECTION_STATE_OTHER,
+  // CONNECT is queued, and stomp_poll_transmit has not taken it yet.
+  STOMP_CONNECTION_STATE_DIALLING,
+  STOMP_CONNECTION_STATE_CONNECTING,
+  STOMP_CONNECTION_STATE_OPEN,
+  // The session is ending in good order. Acks still work.
+  STOMP_CONNECTION_STATE_DRAINING,
+  STOMP_CONNECTION_STATE_DISCONNECTING,
+  // The close is decided, and the CLOSED event is still to be polled.
+  STOMP_CONNECTION_STATE_CLOSING,
+  // The only state in which stomp_reconnect acts.
+  STOMP_CONNECTION_STATE_CLOSED,
+  // Closed for good, after stomp_disconnect or the last attempt.
+  STOMP_CONNECTION_STATE_STOPPED,
+} StompConnectionState;
+
+// What the broker has made of a subscription.
+typedef enum {
+  // A state that is newer than this binding.
+  STOMP_SUBSCRIPTION_STATE_OTHER,
+  // The broker has not answered in this session yet.
+  STOMP_SUBSCRIPTION_STATE_PENDING,
+  STOMP_SUBSCRIPTION_STATE_ACCEPTED,
+  // The broker sends no receipts, so no answer will come.
+  STOMP_SUBSCRIPTION_STATE_UNVERIFIED,
+  // It was refused, ended or unsubscribed, or it belongs to another connection.
+  STOMP_SUBSCRIPTION_STATE_ENDED,
+} StompSubscriptionState;
+
+// Which way a frame went.
+typedef enum {
+  STOMP_DIRECTION_RECEIVED,
+  STOMP_DIRECTION_SENT,
+} StompDirection;
 
 // When a subscription's messages count as consumed. There is no default, since AUTO can lose some.
 typedef enum {
@@ -85,7 +136,7 @@ typedef struct StompConfig StompConfig;
 // The client's end of a connection.
 typedef struct StompConnection StompConnection;
 
-// A received frame. Its headers come unescaped, and need not be UTF-8.
+// A frame. Its headers come unescaped, and need not be UTF-8.
 typedef struct StompFrame StompFrame;
 
 // Bytes or text, with no terminator. `data` may be NULL if `len` is 0.
@@ -110,12 +161,14 @@ typedef struct {
   size_t header_count;
   // Asks for one RECEIPT event with this tag.
   const uint64_t *receipt;
-  // Makes a send, ack or nack part of a transaction.
+  // Makes a send, ack, nack or discard part of a transaction.
   const StompTransaction *transaction;
   // Passes on a received message's headers in a send.
   const StompFrame *forward;
   // Leaves content-length out unless the body holds a NUL.
   bool without_content_length;
+  // Limits how many unacked messages the broker sends to a subscription.
+  const uint32_t *prefetch;
 } StompOptions;
 
 // A subscription on one connection. It outlives stomp_reconnect.
@@ -123,7 +176,7 @@ typedef struct {
   uint64_t opaque[3];
 } StompSubscription;
 
-// Stands for a message in stomp_ack and stomp_nack.
+// Stands for a message in stomp_ack, stomp_nack and stomp_discard.
 typedef struct {
   uint64_t opaque[5];
 } StompAckToken;
@@ -143,19 +196,23 @@ typedef struct {
   const StompFrame *frame;
   // The frame's body, or a CHUNK's bytes.
   StompBytes body;
-  // MESSAGE, MESSAGE_HEAD, SUBSCRIPTION_ENDED. All zeroes if it was not made here.
+  // MESSAGE, MESSAGE_HEAD, UNREADABLE, SUBSCRIPTION_ENDED. All zeroes if it was not made here.
   StompSubscription subscription;
-  // MESSAGE, MESSAGE_HEAD.
+  // MESSAGE, MESSAGE_HEAD, UNREADABLE.
   StompAckToken token;
   // RECEIPT: the tag from StompOptions.
   uint64_t tag;
   // RECEIPT, SUBSCRIPTION_ENDED, CLOSED: the stable name of the outcome or the cause.
   // CONNECTED: the agreed version.
   StompBytes code;
-  // RECEIPT, ERROR, SUBSCRIPTION_ENDED, CLOSED: a sentence for a log.
+  // RECEIPT, ERROR, UNREADABLE, SUBSCRIPTION_ENDED, CLOSED: a sentence for a log.
   StompBytes description;
   // CONNECTED: the agreed intervals for sending and receiving. Zero is none.
   uint64_t heart_beat[2];
+  // CONNECTED: the kind of broker, such as "rabbitmq".
+  StompBytes broker;
+  // UNREADABLE: the place of the next frame is unknown, so the session ends within a second.
+  bool ends_session;
 } StompEvent;
 
 // What a driver waits for. Any other call can change it.
@@ -168,6 +225,14 @@ typedef struct {
   // The close was polled and no output remains.
   bool is_finished;
 } StompState;
+
+// What a connection has read and written over all its transports. Heart-beats count only as bytes.
+typedef struct {
+  uint64_t frames_received;
+  uint64_t frames_sent;
+  uint64_t bytes_received;
+  uint64_t bytes_sent;
+} StompStats;
 
 #ifdef __cplusplus
 extern "C" {
@@ -209,11 +274,17 @@ StompStatus stomp_ack(StompConnection *connection,
                       const StompOptions *options,
                       StompSettled *settled);
 
-// Tells the broker that a message was not consumed. `settled` may be NULL.
+// Asks the broker to deliver a message again. `settled` may be NULL.
 StompStatus stomp_nack(StompConnection *connection,
                        const StompAckToken *token,
                        const StompOptions *options,
                        StompSettled *settled);
+
+// Has the broker drop a message, or dead-letter it if it is set up to. `settled` may be NULL.
+StompStatus stomp_discard(StompConnection *connection,
+                          const StompAckToken *token,
+                          const StompOptions *options,
+                          StompSettled *settled);
 
 // Starts a transaction.
 StompStatus stomp_begin(StompConnection *connection, const StompOptions *options, StompTransaction *transaction);
@@ -224,14 +295,11 @@ StompStatus stomp_commit(StompConnection *connection, const StompTransaction *tr
 // Rolls a transaction back. The messages that it acked or nacked are due again.
 StompStatus stomp_abort(StompConnection *connection, const StompTransaction *transaction, const StompOptions *options);
 
-// Changes the login and passcode for every CONNECT that has not left yet.
-StompStatus stomp_set_credentials(StompConnection *connection, StompBytes login, StompBytes passcode);
-
 // Begins a graceful close. Keep driving until the connection is finished.
 StompStatus stomp_disconnect(StompConnection *connection);
 
-// Readies the connection for a new transport. Gives how long to wait before dialling, or STOMP_NEVER
-// after stomp_disconnect or the last attempt.
+// Readies the connection for a new transport, once CLOSED was polled. Gives how long to wait before
+// dialling. Gives STOMP_NEVER before that event, after stomp_disconnect and after the last attempt.
 StompStatus stomp_reconnect(StompConnection *connection, uint64_t *delay);
 
 // The defaults.
@@ -254,6 +322,10 @@ void stomp_connection_free(StompConnection *connection);
 
 // Copies bytes from the transport. No bytes are not EOF, and bytes after the close are ignored.
 StompStatus stomp_receive_bytes(StompConnection *connection, StompBytes bytes);
+
+// Reports bytes that the transport cannot hand over yet, such as part of a WebSocket message.
+// They count as a sign of life.
+StompStatus stomp_receive_progress(StompConnection *connection);
 
 // Reports that the transport has ended, or that a dial or a write has failed.
 StompStatus stomp_receive_eof(StompConnection *connection);
@@ -286,11 +358,56 @@ StompStatus stomp_frame_headers(const StompFrame *frame,
 // Gives the body, lent for as long as the frame.
 StompStatus stomp_frame_body(const StompFrame *frame, StompBytes *body);
 
+// Gives the command, such as "MESSAGE". The text is static.
+StompStatus stomp_frame_command(const StompFrame *frame, StompBytes *command);
+
+// Gives a line for a log, which leaves secrets out. It is lent for as long as the frame.
+StompStatus stomp_frame_describe(const StompFrame *frame, StompBytes *line);
+
 // Makes a copy that outlives the event and the connection. NULL gives NULL.
 StompFrame *stomp_frame_copy(const StompFrame *frame);
 
 // Only for what stomp_frame_copy made. NULL is allowed.
 void stomp_frame_free(StompFrame *frame);
+
+// Gives where the connection is in its life.
+StompStatus stomp_connection_state(StompConnection *connection, StompConnectionState *state);
+
+// Gives a subscription's state. No event tells of its acceptance, so look after polling events.
+StompStatus stomp_subscription_state(StompConnection *connection,
+                                     const StompSubscription *subscription,
+                                     StompSubscriptionState *state);
+
+// Gives the kind of broker, such as "rabbitmq", or no bytes outside a session. The text is static.
+StompStatus stomp_broker(StompConnection *connection, StompBytes *broker);
+
+// Gives the counters.
+StompStatus stomp_stats(StompConnection *connection, StompStats *stats);
+
+// Gives how many bytes of frames wait for stomp_poll_transmit.
+StompStatus stomp_queued_output(StompConnection *connection, uint64_t *bytes);
+
+// Has `observe` called with each frame that stomp_poll_event parses or stomp_poll_transmit completes.
+// Set it before the first stomp_poll_transmit. The frame is lent for that call, which must return
+// and must not use the connection. `context` is kept, and passed on as it is.
+StompStatus stomp_observe_frames(StompConnection *connection, void (*observe)(void *context,
+                                                                              StompDirection direction,
+                                                                              const StompFrame *frame), void *context);
+
+// Changes the login and passcode for every CONNECT that has not left yet.
+StompStatus stomp_set_credentials(StompConnection *connection, StompBytes login, StompBytes passcode);
+
+// Changes the virtual host for every CONNECT that has not left yet. NULL leaves the header out.
+StompStatus stomp_set_host(StompConnection *connection, const StompBytes *host);
+
+// Replaces or adds a header in every CONNECT that has not left yet. A NULL `value` removes it.
+StompStatus stomp_set_header(StompConnection *connection, StompBytes name, const StompBytes *value);
+
+// Takes the credentials, the host and the headers of `config` for every CONNECT that has not left yet.
+StompStatus stomp_reset_login(StompConnection *connection, const StompConfig *config);
+
+// Changes the setting one_frame_per_buffer for every attempt whose CONNECT has not left yet.
+StompStatus stomp_set_one_frame_per_buffer(StompConnection *connection, bool on);
 
 // The stable name of this thread's last failure, such as "output-full". Lent until its next one.
 const char *stomp_last_error_code(void);

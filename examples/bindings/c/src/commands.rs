@@ -28,7 +28,7 @@ fn ack_mode(mode: u32) -> Result<AckMode> {
     }
 }
 
-/// What came of an ack or a nack.
+/// What came of an ack, a nack or a discard.
 #[repr(C)]
 pub enum StompSettled {
     Queued,
@@ -36,6 +36,8 @@ pub enum StompSettled {
     NotNeeded,
     /// The subscription or the connection is gone, and the broker redelivers.
     Expired,
+    /// A result that is newer than this binding.
+    Other,
 }
 
 impl From<Settled> for StompSettled {
@@ -44,6 +46,7 @@ impl From<Settled> for StompSettled {
             Settled::Queued => Self::Queued,
             Settled::NotNeeded => Self::NotNeeded,
             Settled::Expired => Self::Expired,
+            _ => Self::Other,
         }
     }
 }
@@ -61,12 +64,14 @@ pub struct StompOptions {
     pub header_count: usize,
     /// Asks for one RECEIPT event with this tag.
     pub receipt: *const u64,
-    /// Makes a send, ack or nack part of a transaction.
+    /// Makes a send, ack, nack or discard part of a transaction.
     pub transaction: *const StompTransaction,
     /// Passes on a received message's headers in a send.
     pub forward: *const StompFrame,
     /// Leaves content-length out unless the body holds a NUL.
     pub without_content_length: bool,
+    /// Limits how many unacked messages the broker sends to a subscription.
+    pub prefetch: *const u32,
 }
 
 unsafe fn read(given: Option<&StompOptions>) -> Result<Options<'_>> {
@@ -81,6 +86,9 @@ unsafe fn read(given: Option<&StompOptions>) -> Result<Options<'_>> {
         }
         if let Some(transaction) = given.transaction.as_ref() {
             options = options.transaction(&transaction.handle()?);
+        }
+        if let Some(&count) = given.prefetch.as_ref() {
+            options = options.prefetch(count);
         }
         if let Some(message) = given.forward.as_ref() {
             options = options.forward(&message.frame);
@@ -170,7 +178,7 @@ pub unsafe extern "C" fn stomp_ack(
     })
 }
 
-/// Tells the broker that a message was not consumed. `settled` may be NULL.
+/// Asks the broker to deliver a message again. `settled` may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stomp_nack(
     connection: Option<&mut StompConnection>,
@@ -180,6 +188,20 @@ pub unsafe extern "C" fn stomp_nack(
 ) -> StompStatus {
     with(connection, |this| unsafe {
         give(settled, this.client.nack_with(required(token)?.handle()?, &read(options)?)?.into());
+        Ok(())
+    })
+}
+
+/// Has the broker drop a message, or dead-letter it if it is set up to. `settled` may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stomp_discard(
+    connection: Option<&mut StompConnection>,
+    token: Option<&StompAckToken>,
+    options: Option<&StompOptions>,
+    settled: Option<&mut MaybeUninit<StompSettled>>,
+) -> StompStatus {
+    with(connection, |this| unsafe {
+        give(settled, this.client.discard_with(required(token)?.handle()?, &read(options)?)?.into());
         Ok(())
     })
 }
@@ -217,16 +239,6 @@ pub unsafe extern "C" fn stomp_abort(
     with(connection, |this| unsafe { Ok(this.client.abort_with(&required(transaction)?.handle()?, &read(options)?)?) })
 }
 
-/// Changes the login and passcode for every CONNECT that has not left yet.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn stomp_set_credentials(
-    connection: Option<&mut StompConnection>,
-    login: StompBytes,
-    passcode: StompBytes,
-) -> StompStatus {
-    with(connection, |this| unsafe { Ok(this.client.set_credentials(login.text()?, passcode.text()?)?) })
-}
-
 /// Begins a graceful close. Keep driving until the connection is finished.
 #[unsafe(no_mangle)]
 pub extern "C" fn stomp_disconnect(connection: Option<&mut StompConnection>) -> StompStatus {
@@ -236,8 +248,8 @@ pub extern "C" fn stomp_disconnect(connection: Option<&mut StompConnection>) -> 
     })
 }
 
-/// Readies the connection for a new transport. Gives how long to wait before dialling, or STOMP_NEVER
-/// after stomp_disconnect or the last attempt.
+/// Readies the connection for a new transport, once CLOSED was polled. Gives how long to wait before
+/// dialling. Gives STOMP_NEVER before that event, after stomp_disconnect and after the last attempt.
 #[unsafe(no_mangle)]
 pub extern "C" fn stomp_reconnect(
     connection: Option<&mut StompConnection>,

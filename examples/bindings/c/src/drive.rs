@@ -80,6 +80,16 @@ pub unsafe extern "C" fn stomp_receive_bytes(
     with(connection, |this| unsafe { bytes.bytes() }.map(|bytes| this.client.receive_bytes(bytes)))
 }
 
+/// Reports bytes that the transport cannot hand over yet, such as part of a WebSocket message.
+/// They count as a sign of life.
+#[unsafe(no_mangle)]
+pub extern "C" fn stomp_receive_progress(connection: Option<&mut StompConnection>) -> StompStatus {
+    with(connection, |this| {
+        this.client.receive_progress();
+        Ok(())
+    })
+}
+
 /// Reports that the transport has ended, or that a dial or a write has failed.
 #[unsafe(no_mangle)]
 pub extern "C" fn stomp_receive_eof(connection: Option<&mut StompConnection>) -> StompStatus {

@@ -22,6 +22,11 @@ pub enum StompEventKind {
     SubscriptionEnded,
     /// Comes once for each attempt, after every whole message and every receipt.
     Closed,
+    /// A message that cannot be delivered. Pass its token to stomp_discard, or it will come again.
+    /// The frame has the headers that could be read. After MESSAGE_HEAD, it is about that message.
+    Unreadable,
+    /// A kind that is newer than this binding. It has only a description.
+    Other,
 }
 
 /// A field that the kind does not have is zero or empty.
@@ -41,19 +46,23 @@ pub struct StompEvent {
     pub frame: *const StompFrame,
     /// The frame's body, or a CHUNK's bytes.
     pub body: StompBytes,
-    /// MESSAGE, MESSAGE_HEAD, SUBSCRIPTION_ENDED. All zeroes if it was not made here.
+    /// MESSAGE, MESSAGE_HEAD, UNREADABLE, SUBSCRIPTION_ENDED. All zeroes if it was not made here.
     pub subscription: StompSubscription,
-    /// MESSAGE, MESSAGE_HEAD.
+    /// MESSAGE, MESSAGE_HEAD, UNREADABLE.
     pub token: StompAckToken,
     /// RECEIPT: the tag from StompOptions.
     pub tag: u64,
     /// RECEIPT, SUBSCRIPTION_ENDED, CLOSED: the stable name of the outcome or the cause.
     /// CONNECTED: the agreed version.
     pub code: StompBytes,
-    /// RECEIPT, ERROR, SUBSCRIPTION_ENDED, CLOSED: a sentence for a log.
+    /// RECEIPT, ERROR, UNREADABLE, SUBSCRIPTION_ENDED, CLOSED: a sentence for a log.
     pub description: StompBytes,
     /// CONNECTED: the agreed intervals for sending and receiving. Zero is none.
     pub heart_beat: [u64; 2],
+    /// CONNECTED: the kind of broker, such as "rabbitmq".
+    pub broker: StompBytes,
+    /// UNREADABLE: the place of the next frame is unknown, so the session ends within a second.
+    pub ends_session: bool,
 }
 
 /// The last event, with the owners of all that it points to.
@@ -104,6 +113,7 @@ impl Lent {
                 let (send, receive) = session.heart_beat();
                 self.view.heart_beat = [send, receive].map(|interval| interval.as_millis() as u64);
                 self.view.code = StompBytes::lend(session.version().as_str());
+                self.view.broker = StompBytes::lend(session.broker().code());
                 self.lend_frame(Frame::clone(&session));
                 StompEventKind::Connected
             }
@@ -118,6 +128,12 @@ impl Lent {
             Event::Chunk { bytes, is_last } => {
                 (self.view.body, self.view.is_last) = (StompBytes::lend(self.chunk.insert(bytes)), is_last);
                 StompEventKind::Chunk
+            }
+            Event::Unreadable(message) => {
+                self.view.subscription = message.subscription().map(Into::into).unwrap_or_default();
+                (self.view.token, self.view.ends_session) = (message.token().into(), message.ends_session());
+                self.explain("", message.cause(), Some(message.head()));
+                StompEventKind::Unreadable
             }
             Event::Receipt { tag, outcome } => {
                 self.view.tag = tag;
@@ -139,6 +155,10 @@ impl Lent {
                 self.view.output_unsent = reason.output_unsent();
                 self.explain(reason.cause().code(), &reason, reason.cause().error_frame());
                 StompEventKind::Closed
+            }
+            other => {
+                self.explain("", format_args!("{other:?}"), None);
+                StompEventKind::Other
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Reading a received frame.
+//! Reading a frame.
 
 use std::borrow::Cow;
 use std::cell::RefCell;
@@ -10,7 +10,7 @@ use stomp_proto::Frame;
 use crate::status::{StompStatus, guard, required};
 use crate::values::StompBytes;
 
-/// A received frame. Its headers come unescaped, and need not be UTF-8.
+/// A frame. Its headers come unescaped, and need not be UTF-8.
 pub struct StompFrame {
     pub(crate) frame: Frame,
     /// The values that were lent in another form than the wire's.
@@ -75,6 +75,31 @@ pub extern "C" fn stomp_frame_body(
 ) -> StompStatus {
     guard(|| {
         required(body)?.write(StompBytes::lend(required(frame)?.frame.body()));
+        Ok(())
+    })
+}
+
+/// Gives the command, such as "MESSAGE". The text is static.
+#[unsafe(no_mangle)]
+pub extern "C" fn stomp_frame_command(
+    frame: Option<&StompFrame>,
+    command: Option<&mut MaybeUninit<StompBytes>>,
+) -> StompStatus {
+    guard(|| {
+        required(command)?.write(StompBytes::lend(required(frame)?.frame.command().as_str()));
+        Ok(())
+    })
+}
+
+/// Gives a line for a log, which leaves secrets out. It is lent for as long as the frame.
+#[unsafe(no_mangle)]
+pub extern "C" fn stomp_frame_describe(
+    frame: Option<&StompFrame>,
+    line: Option<&mut MaybeUninit<StompBytes>>,
+) -> StompStatus {
+    guard(|| {
+        let this = required(frame)?;
+        required(line)?.write(this.keep(format!("{:?}", this.frame).into_bytes()));
         Ok(())
     })
 }

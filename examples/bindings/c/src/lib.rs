@@ -7,5 +7,7 @@ mod config;
 mod drive;
 mod event;
 mod frame;
+mod inspect;
+mod login;
 mod status;
 mod values;

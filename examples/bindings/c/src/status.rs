@@ -37,6 +37,12 @@ pub enum StompStatus {
     NackUnsupported,
     NackAfterAck,
     CoversOtherTransaction,
+    /// This broker would not deliver the message again. Use stomp_discard, or leave it unacked.
+    NackWouldDrop,
+    NackInTransaction,
+    /// The one refusal that changes something: the transaction can then only be aborted.
+    CannotSettle,
+    TransactionFailed,
 }
 
 #[derive(Clone, Copy)]
@@ -102,6 +108,10 @@ fn status_of(error: Error) -> StompStatus {
         Error::NackUnsupported => StompStatus::NackUnsupported,
         Error::NackAfterAck => StompStatus::NackAfterAck,
         Error::CoversOtherTransaction => StompStatus::CoversOtherTransaction,
+        Error::NackWouldDrop => StompStatus::NackWouldDrop,
+        Error::NackInTransaction => StompStatus::NackInTransaction,
+        Error::CannotSettle => StompStatus::CannotSettle,
+        Error::TransactionFailed => StompStatus::TransactionFailed,
         _ => StompStatus::Other,
     }
 }

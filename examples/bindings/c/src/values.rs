@@ -78,7 +78,7 @@ pub struct StompTransaction {
     opaque: [u64; 3],
 }
 
-/// Stands for a message in stomp_ack and stomp_nack.
+/// Stands for a message in stomp_ack, stomp_nack and stomp_discard.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct StompAckToken {

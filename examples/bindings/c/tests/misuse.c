@@ -51,6 +51,9 @@ static void null_pointers_are_errors(void) {
     const StompEvent *event;
     StompState state;
     uint64_t delay;
+    StompConnectionState phase;
+    StompSubscriptionState standing;
+    StompStats stats;
     const StompStatus statuses[] = {
         stomp_config_set(NULL, q, NULL, 0),
         stomp_config_set(config, null, NULL, 0),
@@ -94,6 +97,28 @@ static void null_pointers_are_errors(void) {
         stomp_abort(c, NULL, NULL),
         stomp_set_credentials(NULL, q, q),
         stomp_set_credentials(c, q, null),
+        stomp_set_host(NULL, &q),
+        stomp_set_host(c, &null),
+        stomp_set_header(NULL, q, &q),
+        stomp_set_header(c, null, &q),
+        stomp_reset_login(NULL, config),
+        stomp_reset_login(c, NULL),
+        stomp_set_one_frame_per_buffer(NULL, true),
+        stomp_receive_progress(NULL),
+        stomp_discard(NULL, &s.event->token, NULL, NULL),
+        stomp_discard(c, NULL, NULL, NULL),
+        stomp_connection_state(NULL, &phase),
+        stomp_connection_state(c, NULL),
+        stomp_subscription_state(c, NULL, &standing),
+        stomp_subscription_state(c, &s.subscription, NULL),
+        stomp_broker(NULL, &bytes),
+        stomp_broker(c, NULL),
+        stomp_stats(NULL, &stats),
+        stomp_stats(c, NULL),
+        stomp_queued_output(c, NULL),
+        stomp_observe_frames(c, NULL, NULL),
+        stomp_frame_command(NULL, &bytes),
+        stomp_frame_describe(s.event->frame, NULL),
         stomp_disconnect(NULL),
         stomp_reconnect(NULL, &delay),
         stomp_reconnect(c, NULL),
@@ -189,7 +214,42 @@ static void lent_memory_outlasts_other_calls_and_a_copy_outlasts_the_connection(
     stomp_frame_free(copy);
 }
 
+static void log_frame(void *log, StompDirection direction, const StompFrame *frame) {
+    StompBytes command, line;
+    EXPECT(OK, stomp_frame_command(frame, &command));
+    EXPECT(OK, stomp_frame_describe(frame, &line));
+    sprintf(strchr(log, 0), "%s %.*s: %.*s\n", direction == STOMP_DIRECTION_SENT ? "sent" : "received",
+            (int)command.len, (const char *)command.data, (int)line.len, (const char *)line.data);
+}
+
+static void an_observer_sees_the_new_login_but_not_its_passcode(void) {
+    char log[1024] = "";
+    StompConfig *config = stomp_config_new();
+    StompConnection *connection;
+    StompBytes output, credentials[] = {TEXT("alice"), TEXT("hunter2")};
+    const StompEvent *event;
+    uint64_t queued;
+    EXPECT(OK, stomp_connection_new(config, &connection));
+    EXPECT(OK, stomp_observe_frames(connection, log_frame, log));
+    EXPECT(OK, stomp_config_set(config, TEXT("credentials"), credentials, 2));
+    EXPECT(OK, stomp_reset_login(connection, config));
+    EXPECT(OK, stomp_queued_output(connection, &queued));
+    EXPECT(OK, stomp_poll_transmit(connection, &output));
+    CHECK(queued == output.len);
+    EXPECT(OK, stomp_receive_bytes(connection, TEXT("CONNECTED\nserver:RabbitMQ/4\n\n\0")));
+    EXPECT(OK, stomp_poll_event(connection, &event));
+    CHECK(IS(event->broker, "rabbitmq"));
+    CHECK(strstr(log, "sent CONNECT: ") && strstr(log, "received CONNECTED: "));
+    CHECK(strstr(log, "alice") && !strstr(log, "hunter2"));
+    stomp_connection_free(connection);
+    stomp_config_free(config);
+}
+
+// Programs store and compare these numbers, so new ones go at the end.
+_Static_assert(STOMP_STATUS_COVERS_OTHER_TRANSACTION == 22 && STOMP_EVENT_KIND_CLOSED == 7, "a number has moved");
+
 int main(void) {
+    an_observer_sees_the_new_login_but_not_its_passcode();
     null_pointers_are_errors();
     bad_values_are_errors();
     handles_from_elsewhere_are_errors();

@@ -8,7 +8,7 @@ import sys
 
 from stomp_proto import Connection, Message
 from stomp_proto.aio import Driver
-from stomp_proto.events import Closed, Error, Event, SubscriptionEnded
+from stomp_proto.events import Closed, Error, Event, SubscriptionEnded, Unreadable
 
 
 class EchoError(Exception):
@@ -40,7 +40,7 @@ async def echo(host: str, port: int, queue: str, count: int) -> None:
                 acked += 1
                 if acked == count:
                     connection.disconnect()
-            case Error() | SubscriptionEnded() | Closed(is_graceful=False):
+            case Error() | Unreadable() | SubscriptionEnded() | Closed(is_graceful=False):
                 raise EchoError(event.description)
 
     await Driver(connection, on_event, on_room).run(host, port)

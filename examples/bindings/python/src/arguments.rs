@@ -18,7 +18,7 @@ pub struct Subscription(pub SubscriptionId);
 #[derive(PartialEq, Hash)]
 pub struct Transaction(pub TransactionId);
 
-/// Stands for a message in `ack` and `nack`, and holds none of its bytes.
+/// Stands for a message in `ack`, `nack` and `discard`, and holds none of its bytes.
 #[pyclass(module = "stomp_proto", frozen, eq, hash)]
 #[derive(PartialEq, Hash)]
 pub struct AckToken(pub client::AckToken);
@@ -32,10 +32,12 @@ pub fn raise(error: Error) -> PyErr {
 }
 
 pub fn token(message: &Bound<'_, PyAny>) -> PyResult<client::AckToken> {
-    match message.cast::<Message>() {
-        Ok(message) => Ok(message.get().token),
-        Err(_) => Ok(message.cast::<AckToken>()?.get().0),
+    if let Ok(message) = message.cast::<Message>() {
+        return Ok(message.get().token);
     }
+    // `events.Unreadable` holds its token.
+    let token = if message.is_instance_of::<AckToken>() { None } else { message.getattr_opt("token")? };
+    Ok(token.as_ref().unwrap_or(message).cast::<AckToken>()?.get().0)
 }
 
 pub fn ack_mode(name: &str) -> PyResult<AckMode> {
@@ -70,12 +72,13 @@ fn flatten(value: &Bound<'_, PyAny>, depth: u8, texts: &mut Vec<String>) -> PyRe
     Ok(())
 }
 
-pub fn configure(config: &mut client::Config, settings: &Bound<'_, PyDict>) -> PyResult<()> {
-    settings.iter().try_for_each(|(name, value)| {
+pub fn configure(mut config: client::Config, settings: Option<&Bound<'_, PyDict>>) -> PyResult<client::Config> {
+    for (name, value) in settings.into_iter().flatten() {
         let mut texts = Vec::new();
         flatten(&value, 0, &mut texts)?;
-        config.set(name.extract()?, &texts.iter().map(String::as_str).collect::<Vec<_>>()).map_err(raise)
-    })
+        config.set(name.extract()?, &texts.iter().map(String::as_str).collect::<Vec<_>>()).map_err(raise)?;
+    }
+    Ok(config)
 }
 
 /// Makes a call with the options that its keyword arguments name.
@@ -87,7 +90,7 @@ pub fn with_options<T>(
     let mut options = Options::new();
     for (name, value) in keywords.into_iter().flatten() {
         match name.extract()? {
-            "headers" | "receipt" | "transaction" | "forward" if value.is_none() => {}
+            "headers" | "receipt" | "transaction" | "forward" | "prefetch" if value.is_none() => {}
             "headers" => {
                 for pair in items(&value)? {
                     let (name, value): (String, String) = pair?.extract()?;
@@ -95,6 +98,7 @@ pub fn with_options<T>(
                 }
             }
             "receipt" => options = options.receipt(value.extract()?),
+            "prefetch" => options = options.prefetch(value.extract()?),
             "transaction" => options = options.transaction(&value.cast::<Transaction>()?.get().0),
             "forward" => forwarded = Some(value.cast_into::<Frame>()?),
             "without_content_length" if value.is_truthy()? => options = options.without_content_length(),

@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use stomp_proto::client::Event;
 
-use crate::arguments::Subscription;
+use crate::arguments::{AckToken, Subscription};
 use crate::frame::{Frame, Message};
 
 fn make<'py>(py: Python<'py>, class: &str, fields: impl PyCallArgs<'py>) -> PyResult<Bound<'py, PyAny>> {
@@ -20,11 +20,20 @@ pub fn convert(py: Python<'_>, event: Event) -> PyResult<Bound<'_, PyAny>> {
         Event::Connected(session) => {
             let (send, receive) = session.heart_beat();
             let heart_beat = (send.as_millis(), receive.as_millis());
-            make(py, "Connected", (session.version().as_str(), heart_beat, wrap(Some(&session))))
+            make(
+                py,
+                "Connected",
+                (session.version().as_str(), heart_beat, wrap(Some(&session)), session.broker().code()),
+            )
         }
         Event::Message(message) => Ok(Message::wrap(py, message)?.into_any()),
         Event::MessageHead(message) => make(py, "MessageHead", (Message::wrap(py, message)?,)),
         Event::Chunk { bytes, is_last } => make(py, "Chunk", (&bytes[..], is_last)),
+        Event::Unreadable(message) => {
+            let (cause, head) = (message.cause().to_string(), wrap(Some(message.head())));
+            let (token, subscription) = (AckToken(message.token()), message.subscription().map(Subscription));
+            make(py, "Unreadable", (cause, head, token, subscription, message.ends_session()))
+        }
         Event::Receipt { tag, outcome } => {
             make(py, "Receipt", (tag, outcome.code(), outcome.to_string(), wrap(outcome.error_frame())))
         }
@@ -39,5 +48,6 @@ pub fn convert(py: Python<'_>, event: Event) -> PyResult<Bound<'_, PyAny>> {
                 (reason.is_graceful(), reason.frame_cut_short(), reason.output_unsent());
             make(py, "Closed", (code, reason.to_string(), frame, is_graceful, cut_short, unsent))
         }
+        other => make(py, "Other", (format!("{other:?}"),)),
     }
 }

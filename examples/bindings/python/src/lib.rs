@@ -4,6 +4,7 @@ mod arguments;
 mod connection;
 mod event;
 mod frame;
+mod inspect;
 
 #[pyo3::pymodule]
 mod _native {
@@ -12,5 +13,6 @@ mod _native {
         arguments::{AckToken, Subscription, Transaction},
         connection::Connection,
         frame::{Frame, Message},
+        inspect::Stats,
     };
 }

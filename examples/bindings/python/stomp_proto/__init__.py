@@ -1,6 +1,6 @@
 """A STOMP client without I/O. `stomp_proto.aio` drives it on asyncio."""
 
 from . import errors, events
-from ._native import AckToken, Connection, Frame, Message, Subscription, Transaction
+from ._native import AckToken, Connection, Frame, Message, Stats, Subscription, Transaction
 
-__all__ = ["AckToken", "Connection", "Frame", "Message", "Subscription", "Transaction", "errors", "events"]
+__all__ = ["AckToken", "Connection", "Frame", "Message", "Stats", "Subscription", "Transaction", "errors", "events"]

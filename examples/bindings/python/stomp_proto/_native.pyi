@@ -1,20 +1,26 @@
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, Self, TypeAlias, TypedDict, Unpack, final
 
 from typing_extensions import disjoint_base
 
-from .events import Event
+from .events import Broker, Event, Unreadable
 
-__all__ = ["AckToken", "Connection", "Frame", "Message", "Subscription", "Transaction"]
+__all__ = ["AckToken", "Connection", "Frame", "Message", "Stats", "Subscription", "Transaction"]
 
 _AckMode: TypeAlias = Literal["auto", "client", "client-individual"]
 _Settled: TypeAlias = Literal["queued", "not-needed", "expired"]
+_State: TypeAlias = Literal[
+    "dialling", "connecting", "open", "draining", "disconnecting", "closing", "closed", "stopped"
+]
 _Headers: TypeAlias = Mapping[str, str] | Iterable[tuple[str, str]]
 
-class _Settings(TypedDict, total=False):
+class _Login(TypedDict, total=False):
     credentials: tuple[str, str]
     host: str | None
     headers: _Headers
+
+class _Settings(_Login, total=False):
+    broker: Broker
     versions: Iterable[Literal["1.0", "1.1", "1.2"]]
     limits: tuple[int, int]
     heart_beat: tuple[int, int]
@@ -36,11 +42,16 @@ class _Settings(TypedDict, total=False):
     missed_beats: int
     remembered: int
     max_reconnects: int
+    attempts_per_round: int
+    max_refusals: int
     seed: int
 
 class _Options(TypedDict, total=False):
     headers: _Headers | None
     receipt: int | None
+
+class _SubscribeOptions(_Options, total=False):
+    prefetch: int | None
 
 class _AckOptions(_Options, total=False):
     transaction: Transaction | None
@@ -58,9 +69,22 @@ class Transaction: ...
 @final
 class AckToken: ...
 
+@final
+class Stats:
+    """What a connection has read and written over all its transports. Heart-beats count only as bytes."""
+
+    @property
+    def frames_received(self) -> int: ...
+    @property
+    def frames_sent(self) -> int: ...
+    @property
+    def bytes_received(self) -> int: ...
+    @property
+    def bytes_sent(self) -> int: ...
+
 @disjoint_base
 class Frame:
-    """A received frame. Header bytes that are not UTF-8 are kept as by `surrogateescape`."""
+    """Header bytes that are not UTF-8 are kept as by `surrogateescape`. The `repr` leaves secrets out."""
 
     @property
     def command(self) -> str: ...
@@ -92,6 +116,8 @@ class Connection:
 
     def __new__(cls, *, small_device: bool = False, **settings: Unpack[_Settings]) -> Self: ...
     def receive_bytes(self, data: bytes | bytearray) -> None: ...
+    def receive_progress(self) -> None:
+        """Reports bytes that the transport cannot hand over yet. They count as a sign of life."""
     def receive_eof(self) -> None:
         """Reports that the transport has ended, or that a dial or a write has failed."""
     def tick(self, now: int) -> None:
@@ -110,25 +136,55 @@ class Connection:
     @property
     def is_finished(self) -> bool:
         """Whether `Closed` was polled and no output remains."""
+    @property
+    def state(self) -> _State: ...
+    @property
+    def broker(self) -> Broker | None:
+        """The kind of broker that this session is with, or None outside a session."""
+    @property
+    def stats(self) -> Stats: ...
+    @property
+    def queued_output(self) -> int:
+        """How many bytes of frames wait for `poll_transmit`."""
+    def subscription_state(self, subscription: Subscription) -> Literal["pending", "accepted", "unverified", "ended"]:
+        """No event tells that a subscription was accepted, so look after polling events."""
+    def observe_frames(self, observer: Callable[[Literal["received", "sent"], Frame], object]) -> None:
+        """Has `observer` called with each frame. Set it before the first `poll_transmit`.
+
+        It cannot use the connection, and what it raises goes to `sys.unraisablehook`.
+        """
     def send(self, destination: str, body: bytes | bytearray | str, **options: Unpack[_SendOptions]) -> None:
         """Queues a message. Only a receipt tells that it arrived."""
-    def subscribe(self, destination: str, mode: _AckMode, **options: Unpack[_Options]) -> Subscription:
+    def subscribe(self, destination: str, mode: _AckMode, **options: Unpack[_SubscribeOptions]) -> Subscription:
         """Subscribes, now or once connected, and again after each `reconnect`."""
-    def subscribe_as(self, id: str, destination: str, mode: _AckMode, **options: Unpack[_Options]) -> Subscription:
+    def subscribe_as(
+        self, id: str, destination: str, mode: _AckMode, **options: Unpack[_SubscribeOptions]
+    ) -> Subscription:
         """`subscribe` under an id of the caller's, as durable subscriptions need."""
     def unsubscribe(self, subscription: Subscription, **options: Unpack[_Options]) -> None: ...
     def unsubscribe_id(self, id: str, **options: Unpack[_Options]) -> None:
         """Unsubscribes by id, also one that was never used here."""
-    def ack(self, message: Message | AckToken, **options: Unpack[_AckOptions]) -> _Settled: ...
-    def nack(self, message: Message | AckToken, **options: Unpack[_AckOptions]) -> _Settled: ...
+    def ack(self, message: Message | Unreadable | AckToken, **options: Unpack[_AckOptions]) -> _Settled: ...
+    def nack(self, message: Message | Unreadable | AckToken, **options: Unpack[_AckOptions]) -> _Settled:
+        """Asks the broker to deliver the message again."""
+    def discard(self, message: Message | Unreadable | AckToken, **options: Unpack[_AckOptions]) -> _Settled:
+        """Has the broker drop the message, or dead-letter it if it is set up to."""
     def begin(self, **options: Unpack[_Options]) -> Transaction: ...
     def commit(self, transaction: Transaction, /, **options: Unpack[_Options]) -> None: ...
     def abort(self, transaction: Transaction, /, **options: Unpack[_Options]) -> None: ...
     def set_credentials(self, login: str, passcode: str) -> None:
         """Changes them for every CONNECT that has not left yet."""
+    def set_host(self, host: str | None) -> None:
+        """Changes the virtual host likewise. None leaves the header out."""
+    def set_header(self, name: str, value: str | None) -> None:
+        """Replaces or adds a header of CONNECT likewise. None removes it."""
+    def reset_login(self, **settings: Unpack[_Login]) -> None:
+        """Replaces the credentials, the host and the headers together. One left out goes back to its default."""
+    def set_one_frame_per_buffer(self, on: bool) -> None:
+        """Changes that setting for every attempt whose CONNECT has not left yet."""
     def disconnect(self) -> None:
         """Begins a graceful close. Keep driving until the connection is finished."""
     def reconnect(self) -> int | None:
-        """Readies it for a new transport, and returns the delay before dialling. None means stop."""
+        """After `Closed`, readies it for a new transport and returns the delay before dialling. None means stop."""
     def close(self) -> None:
         """Closes at once, from any state, and drops the queued output."""

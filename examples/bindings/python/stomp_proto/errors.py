@@ -1,4 +1,4 @@
-"""Why a call was refused. A refused call changes nothing and writes nothing."""
+"""Why a call was refused. A refused call writes nothing, and only `CannotSettleError` changes anything."""
 
 
 class StompError(Exception):
@@ -113,6 +113,30 @@ class CoversOtherTransactionError(StompError):
     """An earlier message of the subscription is settled in another, open transaction."""
 
     code = "covers-other-transaction"
+
+
+class NackWouldDropError(StompError):
+    """This broker would not deliver the message again. Use `discard`, or leave it unacked."""
+
+    code = "nack-would-drop"
+
+
+class NackInTransactionError(StompError):
+    """This broker takes no NACK in a transaction, so discard the message outside it."""
+
+    code = "nack-in-transaction"
+
+
+class CannotSettleError(StompError):
+    """The message has expired or was settled before. Its transaction can then only be aborted."""
+
+    code = "cannot-settle"
+
+
+class TransactionFailedError(StompError):
+    """An ack of the transaction cannot take effect. It stays open until it is aborted."""
+
+    code = "transaction-failed"
 
 
 _KINDS = {kind.code: kind for kind in StompError.__subclasses__()}

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from ._native import Frame, Message, Subscription
+from ._native import AckToken, Frame, Message, Subscription
+
+Broker: TypeAlias = Literal["rabbitmq", "activemq", "artemis", "vertx", "spring", "plain"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,6 +15,7 @@ class Connected:
     version: Literal["1.0", "1.1", "1.2"]
     heart_beat: tuple[int, int]
     frame: Frame
+    broker: Broker
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +31,21 @@ class Chunk:
 
     data: bytes
     is_last: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Unreadable:
+    """A message that cannot be delivered. Pass it to `discard`, or the broker will send it again.
+
+    `head` has the headers that could be read. After `MessageHead`, it is about that message.
+    With `ends_session`, the place of the next frame is unknown, and `Closed` follows.
+    """
+
+    description: str
+    head: Frame
+    token: AckToken
+    subscription: Subscription | None
+    ends_session: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +80,10 @@ class SubscriptionEnded:
 
 @dataclass(frozen=True, slots=True)
 class Closed:
-    """This attempt is over. It comes once, after every whole message and every receipt."""
+    """This attempt is over. It comes once, after every whole message and every receipt.
+
+    A driver sets `transport_error` to the exception that failed the dial or ended the transport.
+    """
 
     code: str
     description: str
@@ -70,6 +91,16 @@ class Closed:
     is_graceful: bool
     frame_cut_short: bool
     output_unsent: bool
+    transport_error: Exception | None = None
 
 
-Event: TypeAlias = Connected | Message | MessageHead | Chunk | Receipt | Error | SubscriptionEnded | Closed
+@dataclass(frozen=True, slots=True)
+class Other:
+    """An event that is newer than this binding."""
+
+    description: str
+
+
+Event: TypeAlias = (
+    Connected | Message | MessageHead | Chunk | Unreadable | Receipt | Error | SubscriptionEnded | Closed | Other
+)

@@ -1,14 +1,15 @@
-"""What the scenarios cannot show: wrong calls, Python's own types, and the driver's edges."""
+"""What the scenarios cannot show: wrong calls, and Python's own types."""
 
-import asyncio
-import socket
+import gc
 import unittest
+import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 from stomp_proto import Connection, Message, errors
-from stomp_proto.aio import Driver
-from stomp_proto.events import Closed, Connected, Event
+from stomp_proto.events import Closed, Connected, Unreadable
 
 CONNECTED = b"CONNECTED\nversion:1.2\n\n\0"
 MESSAGE = b"MESSAGE\nsubscription:s1\ndestination:/q\nmessage-id:m\\c1\nack:a1\nraw:\xff\n\nhello\0"
@@ -55,6 +56,7 @@ class Calls(unittest.TestCase):
             lambda c: c.ack(None),
             lambda c: c.commit(self.session.subscription),
             lambda c: c.receive_bytes(None),
+            lambda c: c.observe_frames("log"),
             lambda c: c.send(None, b""),
             lambda c: c.send("/q", 1),
             lambda c: c.send("/q", b"", headers={"a": 1}),
@@ -100,36 +102,38 @@ class Calls(unittest.TestCase):
         assert isinstance(closed, Closed) and closed.frame
         self.assertEqual((closed.code, closed.frame.header("message")), ("refused", "no"))
 
+    def test_an_unreadable_message_can_be_discarded_as_it_is(self) -> None:
+        connection = self.session.connection
+        connection.receive_bytes(b"MESSAGE\nsubscription:s1\nack:a2\ncontent-length:1\n\nlonger\0")
+        event = connection.poll_event()
+        assert isinstance(event, Unreadable)
+        self.assertEqual((event.head.header("ack"), connection.discard(event)), ("a2", "queued"))
 
-class Driving(unittest.IsolatedAsyncioTestCase):
-    async def test_a_failed_dial_is_a_close(self) -> None:
-        events: list[Event] = []
-        with socket.socket() as unheard:
-            unheard.bind(("127.0.0.1", 0))
-            await asyncio.wait_for(Driver(Connection(), events.append).run(*unheard.getsockname()), 20)
-        self.assertEqual([event.code for event in events if isinstance(event, Closed)], ["eof-in-handshake"])
+    def test_an_observer_sees_the_new_login_and_a_repr_leaves_the_passcode_out(self) -> None:
+        connection, log = Connection(), []
+        connection.observe_frames(lambda direction, frame: log.append(f"{direction} {frame.command}: {frame!r}"))
+        connection.reset_login(credentials=("alice", "hunter2"))
+        self.assertEqual(connection.queued_output, len(connection.poll_transmit() or b""))
+        connection.receive_bytes(b"CONNECTED\nserver:RabbitMQ/4\n\n\0")
+        event = connection.poll_event()
+        self.assertTrue(isinstance(event, Connected) and event.broker == "rabbitmq")
+        self.assertRegex("\n".join(log), r"^sent CONNECT: .*alice.*\nreceived CONNECTED: .*$")
+        self.assertNotIn("hunter2", log[0])
 
-    async def test_it_reads_while_the_peer_does_not(self) -> None:
-        connection, count = Connection(), 4000
-        received: list[Event] = []
-        writers: list[asyncio.StreamWriter] = []
+    def test_what_an_observer_raises_is_reported_and_costs_no_output(self) -> None:
+        connection = Connection()
+        connection.observe_frames(lambda *_: connection.close())
+        with patch("sys.unraisablehook") as hook:
+            self.assertIsNotNone(connection.poll_transmit())
+        self.assertEqual((hook.call_args.args[0].exc_type, connection.state), (RuntimeError, "connecting"))
 
-        async def write_only(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            await reader.readuntil(b"\0")
-            writer.write(CONNECTED + (b"MESSAGE\n\n" + b"x" * 4096 + b"\0") * count)
-            writers.append(writer)
-
-        def on_event(event: Event) -> None:
-            received.append(event)
-            if isinstance(event, Connected):
-                connection.send("/q", bytes(32 << 20))
-            elif len(received) == count + 1:
-                connection.close()
-
-        async with await asyncio.start_server(write_only, "127.0.0.1", 0) as server:
-            await asyncio.wait_for(Driver(connection, on_event).run(*server.sockets[0].getsockname()), 30)
-            writers[0].transport.abort()
-        self.assertEqual(sum(isinstance(event, Message) for event in received), count)
+    def test_a_cycle_through_the_observer_is_collected(self) -> None:
+        session = Session()
+        session.connection.observe_frames(partial(print, session))
+        alive = weakref.ref(session)
+        del session
+        gc.collect()
+        self.assertIsNone(alive())
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import { performance } from "node:perf_hooks";
 import process from "node:process";
 import { setImmediate } from "node:timers/promises";
 import { FrameImpl, Parser } from "@stomp/stompjs";
-import { Connection } from "../tests/load.js";
+import { Connection } from "stomp-proto-wasm";
 
 const READ_SIZE = 16 << 10;
 const ROUNDS = 201;

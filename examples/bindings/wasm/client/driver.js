@@ -9,12 +9,16 @@ const MAX_BUFFERED = 256 << 10;
 const DRAIN_MILLIS = 4;
 // A longer delay makes setTimeout fire at once.
 const MAX_DELAY = 2 ** 31 - 1;
+// A script is not told why a WebSocket failed, so the likely cause is named.
+const BINARY_HINT =
+  "; one cause is a body that is not UTF-8, which RabbitMQ sends as text unless it has web_stomp.ws_frame = binary";
 
 /**
- * Dials, and runs one attempt. The connection needs the setting `oneFramePerBuffer`.
+ * Dials, and runs one attempt. It turns on the setting `oneFramePerBuffer`.
  *
  * The callbacks may use the connection. After using it from anywhere else, call `wake`.
  * `finished` resolves after the "closed" event, and rejects with what a callback throws.
+ * If the dial or the WebSocket fails, the description of that event says so.
  *
  * @param {Connection} connection
  * @param {string} url
@@ -23,15 +27,18 @@ const MAX_DELAY = 2 ** 31 - 1;
  * @returns {{ finished: Promise<void>, wake: () => void }}
  */
 export function drive(connection, url, onEvent, onRoom) {
+  connection.setOneFramePerBuffer(true);
   const socket = new WebSocket(url, subprotocols());
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   let timer;
   let isOver = false;
+  let hasOpened = false;
+  let failure = "";
   /** @type {{ resolve: () => void, reject: (error: unknown) => void }} */
   let outcome;
   /** @type {Promise<void>} */
   const finished = new Promise((resolve, reject) => (outcome = { resolve, reject }));
-  const dialTimer = setTimeout(end, DIAL_MILLIS);
+  const dialTimer = setTimeout(() => fail(`no answer within ${DIAL_MILLIS} ms`), DIAL_MILLIS);
 
   /** @param {number} delay */
   function schedule(delay) {
@@ -43,7 +50,7 @@ export function drive(connection, url, onEvent, onRoom) {
     isOver = true;
     clearTimeout(timer);
     clearTimeout(dialTimer);
-    socket.onopen = socket.onmessage = socket.onclose = null;
+    socket.onopen = socket.onmessage = socket.onerror = socket.onclose = null;
     // This still sends what the socket holds.
     socket.close();
   }
@@ -51,6 +58,23 @@ export function drive(connection, url, onEvent, onRoom) {
   function end() {
     connection.receiveEof();
     turn();
+  }
+
+  /** @param {string} [why] */
+  function fail(why) {
+    // The rest of a URL may hold a token.
+    const action = hasOpened ? "the WebSocket failed" : `cannot connect to ${new URL(socket.url).origin}`;
+    failure = `${action}${why ? `: ${why}` : ""}${connection.broker === "rabbitmq" ? BINARY_HINT : ""}`;
+    end();
+  }
+
+  /**
+   * The connection knows only that its transport has ended.
+   * @param {StompEvent} event
+   */
+  function explain(event) {
+    if (event.kind !== "closed" || event.isGraceful || !failure) return event;
+    return { ...event, description: hasOpened ? `${event.description} (${failure})` : failure };
   }
 
   /** Returns whether the socket is full. */
@@ -68,7 +92,7 @@ export function drive(connection, url, onEvent, onRoom) {
     connection.tick(performance.now());
     try {
       // This parses all that has arrived, so it does no harm that a WebSocket cannot pause reading.
-      for (let event; (event = connection.pollEvent());) onEvent(event);
+      for (let event; (event = connection.pollEvent());) onEvent(explain(event));
       if (connection.canSend) onRoom?.();
     } catch (error) {
       stop();
@@ -87,6 +111,7 @@ export function drive(connection, url, onEvent, onRoom) {
 
   socket.binaryType = "arraybuffer";
   socket.onopen = () => {
+    hasOpened = true;
     clearTimeout(dialTimer);
     turn();
   };
@@ -94,6 +119,8 @@ export function drive(connection, url, onEvent, onRoom) {
     connection.receiveBytes(typeof data === "string" ? data : new Uint8Array(data));
     turn();
   };
+  // Node's event has a message, and a browser's has none.
+  socket.onerror = (event) => fail("message" in event ? String(event.message) : undefined);
   socket.onclose = end;
   return { finished, wake: () => schedule(0) };
 }

@@ -1,6 +1,6 @@
 //! JavaScript values as the library's settings, options and handles, and its errors as exceptions.
 
-use js_sys::{Array, JsString, Reflect, TypeError, Uint8Array};
+use js_sys::{Array, JsString, Math, Reflect, TypeError, Uint8Array};
 use stomp_proto::client::{AckToken, Config};
 use stomp_proto::{AckMode, Error, Options, SubscriptionId, TransactionId};
 use wasm_bindgen::prelude::*;
@@ -34,7 +34,7 @@ pub fn raise(error: Error) -> JsValue {
     Reflect::set(&exception, &"code".into(), &error.code().into()).err().unwrap_or(exception.into())
 }
 
-fn wrong(what: &str) -> JsValue {
+pub fn wrong(what: &str) -> JsValue {
     TypeError::new(what).into()
 }
 
@@ -70,6 +70,16 @@ pub fn text(value: &JsString) -> Result<String> {
     value.as_string().ok_or_else(|| wrong("expected a string"))
 }
 
+/// Only `null` is none, so that a forgotten argument does not remove a header.
+pub fn text_or_null(value: &JsValue) -> Result<Option<String>> {
+    (!value.is_null()).then(|| value.as_string().ok_or_else(|| wrong("expected a string or null"))).transpose()
+}
+
+fn whole<T: TryFrom<u64>>(value: &JsValue) -> Option<T> {
+    let number = value.as_f64().filter(|&number| number >= 0.0 && js_sys::Number::is_safe_integer(value))?;
+    T::try_from(number as u64).ok()
+}
+
 pub fn ack_mode(name: &JsString) -> Result<AckMode> {
     AckMode::from_name(text(name)?).ok_or_else(|| wrong("the mode must be auto, client or client-individual"))
 }
@@ -99,7 +109,9 @@ fn snake_case(name: &str) -> String {
 pub fn config(settings: Option<JsSettings>) -> Result<Config> {
     let (profile, settings): (Vec<_>, Vec<_>) =
         fields(settings.as_deref())?.partition(|(name, _)| name == "smallDevice");
-    let mut config = if profile.iter().any(|(_, on)| on.is_truthy()) { Config::small_device() } else { Config::new() };
+    let config = if profile.iter().any(|(_, on)| on.is_truthy()) { Config::small_device() } else { Config::new() };
+    // The standard library has no randomness on this target, so every page would reconnect at the same moments.
+    let mut config = config.seed(Math::random().to_bits());
     for (name, value) in settings {
         let values = match value {
             _ if value.is_null() => Array::new(),
@@ -127,8 +139,12 @@ pub fn with_options<T>(
                 }
             }
             "receipt" => {
-                let tag = value.as_f64().filter(|&tag| tag >= 0.0 && js_sys::Number::is_safe_integer(&value));
-                options = options.receipt(tag.ok_or_else(|| wrong("a tag must be a safe integer from 0 up"))? as u64);
+                options =
+                    options.receipt(whole(&value).ok_or_else(|| wrong("a tag must be a safe integer from 0 up"))?);
+            }
+            "prefetch" => {
+                options = options
+                    .prefetch(whole(&value).ok_or_else(|| wrong("prefetch must be a 32-bit integer from 0 up"))?);
             }
             "transaction" => options = options.transaction(&Handle::from_js(&value)?),
             "forward" => forwarded = Some(value.unchecked_ref::<Forwarded>().compact()?),

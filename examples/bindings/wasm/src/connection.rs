@@ -5,13 +5,15 @@ use stomp_proto::client::AckToken;
 use stomp_proto::{Client, Timestamp};
 use wasm_bindgen::prelude::*;
 
-use crate::arguments::{Handle, JsOptions, JsSettings, Result, ack_mode, bytes, config, raise, text, with_options};
+use crate::arguments::{
+    Handle, JsOptions, JsSettings, Result, ack_mode, bytes, config, raise, text, text_or_null, with_options,
+};
 use crate::event::{JsEvent, convert};
 
 /// The client's end of a STOMP connection: bytes and time go in, events and bytes come out.
 /// Times are milliseconds. A refused call throws a `StompError`.
 #[wasm_bindgen]
-pub struct Connection(stomp_proto::Connection<Client>);
+pub struct Connection(pub(crate) stomp_proto::Connection<Client>);
 
 #[wasm_bindgen]
 impl Connection {
@@ -28,6 +30,12 @@ impl Connection {
         #[wasm_bindgen(unchecked_param_type = "Uint8Array | string")] data: &JsValue,
     ) -> Result {
         bytes(data).map(|data| self.0.receive_bytes(&data))
+    }
+
+    /// Reports bytes that the transport cannot hand over yet. They count as a sign of life.
+    #[wasm_bindgen(js_name = receiveProgress)]
+    pub fn receive_progress(&mut self) {
+        self.0.receive_progress();
     }
 
     /// Reports that the transport has ended, or that a dial or a write has failed.
@@ -141,7 +149,7 @@ impl Connection {
         Ok(with_options(options, |options| self.0.ack_with(token, options))?.code().into())
     }
 
-    /// Tells the broker that a message was not consumed.
+    /// Asks the broker to deliver a message again.
     #[wasm_bindgen(unchecked_return_type = "Settled")]
     pub fn nack(
         &mut self,
@@ -150,6 +158,17 @@ impl Connection {
     ) -> Result<JsValue> {
         let token = AckToken::from_js(token)?;
         Ok(with_options(options, |options| self.0.nack_with(token, options))?.code().into())
+    }
+
+    /// Has the broker drop a message, or dead-letter it if it is set up to.
+    #[wasm_bindgen(unchecked_return_type = "Settled")]
+    pub fn discard(
+        &mut self,
+        #[wasm_bindgen(unchecked_param_type = "AckToken")] token: &JsValue,
+        options: Option<JsOptions>,
+    ) -> Result<JsValue> {
+        let token = AckToken::from_js(token)?;
+        Ok(with_options(options, |options| self.0.discard_with(token, options))?.code().into())
     }
 
     /// Starts a transaction.
@@ -184,13 +203,41 @@ impl Connection {
         self.0.set_credentials(text(login)?, text(passcode)?).map_err(raise)
     }
 
+    /// Changes the virtual host likewise. `null` leaves the header out.
+    #[wasm_bindgen(js_name = setHost)]
+    pub fn set_host(&mut self, #[wasm_bindgen(unchecked_param_type = "string | null")] host: &JsValue) -> Result {
+        self.0.set_host(text_or_null(host)?.as_deref()).map_err(raise)
+    }
+
+    /// Replaces or adds a header of CONNECT likewise. `null` removes it.
+    #[wasm_bindgen(js_name = setHeader)]
+    pub fn set_header(
+        &mut self,
+        name: &JsString,
+        #[wasm_bindgen(unchecked_param_type = "string | null")] value: &JsValue,
+    ) -> Result {
+        self.0.set_header(&text(name)?, text_or_null(value)?.as_deref()).map_err(raise)
+    }
+
+    /// Replaces the credentials, the host and the headers together. One left out goes back to its default.
+    #[wasm_bindgen(js_name = resetLogin)]
+    pub fn reset_login(&mut self, settings: Option<JsSettings>) -> Result {
+        self.0.reset_login(&config(settings)?).map_err(raise)
+    }
+
+    /// Changes that setting for every attempt whose CONNECT has not left yet.
+    #[wasm_bindgen(js_name = setOneFramePerBuffer)]
+    pub fn set_one_frame_per_buffer(&mut self, on: bool) {
+        self.0.set_one_frame_per_buffer(on);
+    }
+
     /// Begins a graceful close. Keep driving until the connection is finished.
     pub fn disconnect(&mut self) {
         self.0.disconnect();
     }
 
     /// Readies the connection for a new transport, and returns how long to wait before dialling.
-    /// `undefined` after `disconnect` or the last attempt.
+    /// It is `undefined` before the "closed" event, after `disconnect` and after the last attempt.
     pub fn reconnect(&mut self) -> Option<f64> {
         self.0.reconnect().map(|delay| delay.as_millis() as f64)
     }

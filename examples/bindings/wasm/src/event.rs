@@ -70,6 +70,7 @@ pub fn convert(event: Event) -> JsEvent {
             let [send, receive] = <[_; 2]>::from(session.heart_beat()).map(|interval| interval.as_millis() as f64);
             JsEvent::new("connected")
                 .with("version", session.version().as_str())
+                .with("broker", session.broker().code())
                 .with("heartBeat", Array::of2(&send.into(), &receive.into()))
                 .with("frame", Frame(stomp_proto::Frame::clone(&session)))
         }
@@ -78,6 +79,12 @@ pub fn convert(event: Event) -> JsEvent {
         Event::Chunk { bytes, is_last } => {
             JsEvent::new("chunk").with("bytes", Uint8Array::from(&*bytes)).with("isLast", is_last)
         }
+        Event::Unreadable(message) => JsEvent::new("unreadable")
+            .with("description", message.cause().to_string())
+            .with("frame", Frame(message.head().clone()))
+            .with("token", message.token().to_js())
+            .with("subscription", message.subscription().map(Handle::to_js))
+            .with("endsSession", message.ends_session()),
         Event::Receipt { tag, outcome } => {
             JsEvent::new("receipt").with("tag", tag as f64).explained(outcome.code(), &outcome, outcome.error_frame())
         }
@@ -92,5 +99,6 @@ pub fn convert(event: Event) -> JsEvent {
             .with("isGraceful", reason.is_graceful())
             .with("frameCutShort", reason.frame_cut_short())
             .with("outputUnsent", reason.output_unsent()),
+        other => JsEvent::new("other").with("description", format!("{other:?}")),
     }
 }

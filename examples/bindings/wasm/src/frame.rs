@@ -6,7 +6,7 @@ use wasm_bindgen::prelude::*;
 
 use crate::arguments::{Result, text};
 
-/// A received frame. It keeps its read buffer alive until it is collected, or `free` is called.
+/// A frame. It keeps its read buffer alive until it is collected, or `free` is called.
 #[wasm_bindgen]
 pub struct Frame(pub(crate) stomp_proto::Frame);
 
@@ -49,6 +49,12 @@ impl Frame {
     pub fn header_bytes(&self) -> Result<Array> {
         let bytes = |text: Text<'_>| Uint8Array::from(&*text.to_bytes());
         Ok(self.0.headers().map(|(name, value)| Array::of2(&bytes(name), &bytes(value))).collect())
+    }
+
+    /// A line for a log, which leaves secrets out.
+    #[wasm_bindgen(js_name = toString)]
+    pub fn describe(&self) -> String {
+        format!("{:?}", self.0)
     }
 
     /// A copy that holds only its own bytes, for keeping.

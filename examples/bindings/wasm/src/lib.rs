@@ -7,6 +7,7 @@ mod arguments;
 mod connection;
 mod event;
 mod frame;
+mod inspect;
 
 use stomp_proto::websocket;
 use wasm_bindgen::prelude::*;

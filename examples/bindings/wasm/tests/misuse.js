@@ -1,8 +1,10 @@
 // What the scenarios cannot show: wrong calls, and JavaScript's own types.
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
+import { spawnSync } from "node:child_process";
+import process from "node:process";
 import { test } from "node:test";
-import { Connection } from "./load.js";
+import { Connection } from "stomp-proto-wasm";
 
 const CONNECTED = "CONNECTED\nversion:1.2\n\n\0";
 
@@ -59,6 +61,10 @@ test("wrong types are refused, and the connection goes on", () => {
     (c) => c.send("/q", "", { headers: null }),
     (c) => c.send("/q", "", { headers: { a: 1 } }),
     (c) => c.send("/q", "", { receipt: 0.5 }),
+    (c) => c.subscribe("/q", "client", { prefetch: -1 }),
+    (c) => c.subscribe("/q", "client", { prefetch: 2 ** 32 }),
+    (c) => c.setHost(),
+    (c) => c.observeFrames("log"),
     (c) => c.send("/q", "", { forward: message }),
     (c) => c.send("/q", "", { colour: "red" }),
   );
@@ -104,4 +110,40 @@ test("text, records and the small profile are accepted", () => {
   connection.send("/q", "é".repeat(300), { headers: { a: "b" }, receipt: undefined });
   assert.throws(() => connection.send("/q", ""), { code: "output-full" });
   assert.match(String(Buffer.from(connection.pollTransmit() ?? [])), /\na:b\ncontent-length:600\n/);
+});
+
+test("an observer sees the new login, and a frame's text leaves the passcode out", () => {
+  const connection = new Connection();
+  /** @type {string[]} */
+  const log = [];
+  connection.observeFrames((direction, frame) => log.push(`${direction} ${frame.command}: ${frame}`));
+  connection.resetLogin({ credentials: ["alice", "hunter2"] });
+  assert.equal(connection.queuedOutput, connection.pollTransmit()?.length);
+  connection.receiveBytes("CONNECTED\nserver:RabbitMQ/4\n\n\0");
+  const event = connection.pollEvent();
+  assert(event?.kind === "connected" && event.broker === "rabbitmq");
+  assert.match(log.join("\n"), /^sent CONNECT: .*alice.*\nreceived CONNECTED: .*$/);
+  assert.doesNotMatch(log[0], /hunter2/);
+});
+
+test("what an observer throws is reported, and costs no output", () => {
+  // The test runner would take the rejection for a failure of its own, so this runs in another process.
+  const program = `
+    import { Connection } from ${JSON.stringify(import.meta.resolve("stomp-proto-wasm"))};
+    const connection = new Connection();
+    connection.observeFrames(() => { throw new Error("a bug in the log"); });
+    console.log(connection.pollTransmit().length > 0, connection.state);`;
+  const { stdout, stderr } = spawnSync(process.execPath, ["--input-type=module", "-e", program], { encoding: "utf8" });
+  assert.equal(stdout, "true connecting\n");
+  assert.match(stderr, /Error: a bug in the log/);
+});
+
+test("connections with no seed do not all wait alike", () => {
+  const delays = Array.from({ length: 20 }, () => {
+    const connection = new Connection();
+    connection.receiveEof();
+    connection.pollEvent();
+    return connection.reconnect();
+  });
+  assert(new Set(delays).size > 5, String(delays));
 });

@@ -5,10 +5,10 @@ import console from "node:console";
 import { readdirSync, readFileSync } from "node:fs";
 import process from "node:process";
 import { URL } from "node:url";
-import { Connection } from "./load.js";
+import { Connection } from "stomp-proto-wasm";
 import { showBytes, showFrame, showValue, Transcript } from "./transcript.js";
 
-/** @import { AckToken, Frame, StompError, StompEvent, Subscription, Transaction } from "../pkg/stomp.js" */
+/** @import { AckToken, Frame, StompError, StompEvent, Subscription, Transaction } from "stomp-proto-wasm" */
 /** @typedef {{ name: string, config?: object, steps: any[][] }} Scenario */
 
 const ROOT = new URL("../../../../", import.meta.url);
@@ -93,7 +93,7 @@ class Run {
   /** @param {any[]} step */
   call([name, ...given]) {
     const { connection, subscriptions, transactions, messages } = this;
-    const options = translate(typeof given.at(-1) === "object" ? given.pop() : {});
+    const options = translate(given.at(-1) instanceof Object ? given.pop() : {});
     options.transaction &&= transactions[options.transaction - 1];
     options.forward &&= messages[options.forward - 1].frame;
     const [first, second, third] = given;
@@ -108,6 +108,18 @@ class Run {
         return connection.ack(messages[first - 1].token, options);
       case "nack":
         return connection.nack(messages[first - 1].token, options);
+      case "discard":
+        return connection.discard(messages[first - 1].token, options);
+      case "state":
+        return connection.state;
+      case "subscription_state":
+        return connection.subscriptionState(subscriptions[first - 1]);
+      case "broker":
+        return connection.broker ?? "none";
+      case "stats": {
+        const { framesReceived, framesSent, bytesReceived, bytesSent } = connection.stats;
+        return `${framesReceived} ${framesSent} ${bytesReceived} ${bytesSent}`;
+      }
       case "can_send":
         return connection.canSend;
       case "reconnect": {
@@ -123,6 +135,10 @@ class Run {
       commit: () => connection.commit(transactions[first - 1], options),
       abort: () => connection.abort(transactions[first - 1], options),
       set_credentials: () => connection.setCredentials(first, second),
+      set_host: () => connection.setHost(first),
+      set_header: () => connection.setHeader(first, second),
+      set_one_frame_per_buffer: () => connection.setOneFramePerBuffer(first),
+      receive_progress: () => connection.receiveProgress(),
       disconnect: () => connection.disconnect(),
       close: () => connection.close(),
     };
@@ -183,6 +199,11 @@ class Run {
         const label = `${event.kind === "message" ? "Message" : "MessageHead"} ${this.messages.push(event)}`;
         return `${label} of subscription ${number(event.subscription)} ${showFrame(event.frame)}`;
       }
+      case "unreadable": {
+        this.chunks = [];
+        const label = `Unreadable ${this.messages.push(event)} of subscription ${number(event.subscription)}`;
+        return `${label} ${showFrame(event.frame)} ends_session=${event.endsSession} (${event.description})`;
+      }
       case "chunk":
         this.chunks.push(event.bytes);
         return event.isLast ? `Chunks "${showBytes(Buffer.concat(this.chunks.splice(0)))}"` : undefined;
@@ -198,6 +219,8 @@ class Run {
         assert.equal(event.frameCutShort, event.description.includes("; a frame was cut short"));
         assert.equal(event.outputUnsent, event.description.includes("; some output was not sent"));
         return `Closed ${event.code} graceful=${event.isGraceful} (${event.description})`;
+      case "other":
+        assert.fail(`unknown event ${event.description}`);
     }
   }
 }
@@ -209,7 +232,7 @@ class Run {
 function replay({ config, steps }, byteByByte) {
   const transcript = new Transcript();
   try {
-    const run = new Run(new Connection(translate(config)), transcript, byteByByte);
+    const run = new Run(new Connection(translate({ seed: 0, ...config })), transcript, byteByByte);
     for (const step of steps) {
       run.step(step);
       run.poll();

@@ -1,4 +1,4 @@
-// How a conversation is written down. docs/bindings.md defines it.
+// How a conversation is written down. docs/scenarios.md defines it.
 import { Buffer } from "node:buffer";
 
 /** @type {Record<string, string>} */
