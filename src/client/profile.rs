@@ -34,6 +34,8 @@ pub(super) struct Profile {
     is_own_session: fn(&[u8]) -> bool,
     /// Whether it answers more than DISCONNECT with a receipt.
     pub(super) sends_receipts: bool,
+    /// It closes without the receipt for DISCONNECT if it is writing to its disk.
+    pub(super) drops_last_receipt: bool,
 
     /// It escapes and unescapes headers in 1.0 too.
     escapes_in_1_0: bool,
@@ -143,6 +145,7 @@ pub(super) const PLAIN: Profile = Profile {
     server: None,
     is_own_session: |_| false,
     sends_receipts: true,
+    drops_last_receipt: false,
     escapes_in_1_0: false,
     unescapes_in_1_0: false,
     misreads_zero_length: false,
@@ -238,6 +241,7 @@ const ARTEMIS: Profile = Profile {
     server: Some("ActiveMQ-Artemis/"),
     // It has no `server` in 1.0. Its session is the short id of a Netty channel.
     is_own_session: |session| session.len() == 8 && session.iter().all(|c| matches!(c, b'0'..=b'9' | b'a'..=b'f')),
+    drops_last_receipt: true,
     websocket_message: SERVLET_MESSAGE,
     has_cumulative_acks: false,
     nack: Nack::Drops,

@@ -1,8 +1,9 @@
 //! Receipts that were asked for. Each of the caller's ends in exactly one event.
 
+use super::commands::write_ids;
 use super::{Client, Event, Outcome, UnknownReason, hash};
 use crate::connection::{Connection, Index, Key, List, Slot, Table, Timer, Timestamp, kind};
-use crate::wire::{self, Frame};
+use crate::wire::{self, Command, Frame};
 
 type ReceiptSlot = Slot<kind::Receipt>;
 
@@ -17,6 +18,17 @@ pub(super) struct Receipts {
     /// Those of sends that the broker may answer only after their transaction's COMMIT.
     held: List<kind::Receipt>,
     last_serial: u64,
+    pub(super) last_word: LastWord,
+}
+
+/// What stands in for the receipt of DISCONNECT, where the broker may drop that.
+#[derive(Default)]
+pub(super) struct LastWord {
+    /// The ends of the latest frame that was confirmed, and of the latest that only asked for a receipt.
+    confirmed_end: u64,
+    asked_end: u64,
+    /// The frame just before DISCONNECT was confirmed.
+    pub(super) is_confirmed: bool,
 }
 
 #[derive(Default)]
@@ -189,6 +201,7 @@ impl Connection<Client> {
         } else if matches!(purpose, Purpose::Settle(_)) && self.role.profile.answers_acks_early {
             self.role.receipts.table[slot].is_early = true;
         } else {
+            self.role.receipts.last_word.confirmed_end = end;
             self.resolve_receipt(slot, Outcome::Confirmed);
             if let Purpose::Send(_) = purpose {
                 self.note_processed_through(end);
@@ -225,6 +238,30 @@ impl Connection<Client> {
         }
         self.follow_first_deadline();
         self.disconnect_if_drained();
+    }
+
+    /// Makes sure that the broker has confirmed the last frame, if DISCONNECT would not show that.
+    /// Returns whether there is now a receipt to wait for.
+    pub(super) fn ask_for_last_word(&mut self) -> bool {
+        let (role, written) = (&mut self.role, self.link.outbox.written());
+        if !role.profile.drops_last_receipt || role.lost_framing.is_some() {
+            return false;
+        }
+        let last_word = &mut role.receipts.last_word;
+        last_word.is_confirmed = last_word.confirmed_end == written;
+        if last_word.is_confirmed || last_word.asked_end == written || self.link.timers.is_off(Timer::Closing) {
+            return false;
+        }
+        // An empty transaction has no effect, and DISCONNECT aborts it.
+        let serial = Some(self.next_transaction_serial());
+        self.queue_command(
+            Command::Begin,
+            Some((None, Purpose::Plain)),
+            &|writer| write_ids(writer, serial, None),
+            &|_| {},
+        );
+        self.role.receipts.last_word.asked_end = self.link.outbox.written();
+        true
     }
 
     /// Ends an open receipt as unknown, in the broker's words if an ERROR may have been about it.

@@ -81,6 +81,14 @@ impl Connection<Client> {
 
     /// Looks for the SUBSCRIBE that a nameless ERROR is about, and says whether it is certain of one.
     pub(super) fn blame_subscription(&mut self, error: &Frame) -> bool {
+        let subscriptions = &mut self.role.subscriptions;
+        for &key in &subscriptions.suspects {
+            if subscriptions.table.contains(key)
+                && let Status::Suspected { error, .. } = &mut subscriptions.table[key.slot].status
+            {
+                *error = None;
+            }
+        }
         let (role, subscriptions) = (&self.role, &self.role.subscriptions);
         // Where nothing is answered, every SUBSCRIBE looks refused.
         let asked = subscriptions.live_keys().filter(|_| role.profile.sends_receipts);
@@ -102,7 +110,7 @@ impl Connection<Client> {
 
     fn suspect_subscription(&mut self, key: SubscriptionKey, error: Box<Frame>, has_receipt: bool) {
         let subscriptions = &mut self.role.subscriptions;
-        subscriptions.table[key.slot].status = Status::Suspected { error, has_receipt };
+        subscriptions.table[key.slot].status = Status::Suspected { error: Some(error), has_receipt };
         if !subscriptions.suspects.contains(&key) {
             subscriptions.suspects.push(key);
         }
@@ -118,9 +126,14 @@ impl Connection<Client> {
             match &subscription.status {
                 Status::Suspected { .. } if subscription.end > position => subscriptions.suspects.push(key),
                 Status::Suspected { has_receipt: true, .. } => subscriptions.table[key.slot].accept(),
-                Status::Suspected { error, .. } => {
+                Status::Suspected { error: Some(error), .. } => {
                     let error = Frame::clone(error);
                     self.refuse_subscription(key, &error);
+                }
+                // It was refused, but in which words? Asking again will tell.
+                Status::Suspected { error: None, .. } => {
+                    (subscriptions.table[key.slot].status, subscriptions.has_refused) = (Status::Refused, true);
+                    self.start_error_window();
                 }
                 _ => {}
             }

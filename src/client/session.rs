@@ -10,7 +10,7 @@ use super::commands::write_ids;
 use super::config::Settings;
 use super::errors::Errors;
 use super::profile::{PLAIN, Profile};
-use super::receipts::Receipts;
+use super::receipts::{LastWord, Receipts};
 use super::reconnect::Backoff;
 use super::subscriptions::Subscriptions;
 use super::transactions::Transactions;
@@ -124,7 +124,7 @@ impl Connection<Client> {
             Some(lost) => self.role.acks.ledger.get(lost.token.entry).is_none(),
             None => self.role.receipts.is_empty(),
         };
-        if self.link.state == State::Draining && is_drained {
+        if self.link.state == State::Draining && is_drained && !self.ask_for_last_word() {
             self.queue_disconnect();
         }
     }
@@ -208,6 +208,7 @@ impl Session for Client {
         let error = connection.role.errors.last.take().filter(|error| error.1 >= since);
         let cause = match (connection.link.state, error) {
             (State::Dialling | State::Connecting, _) => Cause::EofInHandshake,
+            (State::Disconnecting, None) if connection.role.receipts.last_word.is_confirmed => Cause::Disconnected,
             (State::Disconnecting, None) => Cause::EofBeforeReceipt,
             (_, error) => Cause::Eof { error: error.map(|error| Box::new(error.0)) },
         };
@@ -275,6 +276,7 @@ impl Session for Client {
         role.backoff.note_close(connection.link.timers.now(), &role.settings);
         (role.errors, role.disconnect_receipt) = (Errors::default(), None);
         (role.message_in_pieces, role.lost_framing) = (None, None);
+        role.receipts.last_word = LastWord::default();
         Event::Closed(reason)
     }
 

@@ -80,7 +80,8 @@ pub(super) enum Status {
     Unsent,
     Asked,
     Suspected {
-        error: Box<Frame>,
+        /// `None` once a second ERROR has come that could be its own as well.
+        error: Option<Box<Frame>>,
         has_receipt: bool,
     },
     Accepted,
