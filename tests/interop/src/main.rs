@@ -91,7 +91,10 @@ async fn main() -> Result<ExitCode> {
         }
     }
     let wanted = env::var("INTEROP_CASE").unwrap_or_default();
-    cases.retain(|case| case.name.contains(&wanted));
+    match wanted.strip_prefix('!') {
+        Some(unwanted) => cases.retain(|case| !case.name.contains(unwanted)),
+        None => cases.retain(|case| case.name.contains(&wanted)),
+    }
     let (alone, together) = cases.into_iter().partition(|case| case.is_alone);
     // `&`, so that both run.
     Ok(if run_all(together).await & run_all(alone).await { ExitCode::SUCCESS } else { ExitCode::FAILURE })

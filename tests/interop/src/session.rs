@@ -82,8 +82,12 @@ impl Session {
 
     /// Drops the connection without a word, and waits for the next session. It must go on.
     pub async fn cut(&mut self) -> Result<()> {
-        let reconnects = self.reconnects;
         self.connection().receive_eof();
+        self.next_session().await
+    }
+
+    pub async fn next_session(&mut self) -> Result<()> {
+        let reconnects = self.reconnects;
         self.until(|session| session.reconnects > reconnects).await
     }
 

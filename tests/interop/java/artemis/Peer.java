@@ -14,6 +14,8 @@ import org.apache.activemq.artemis.spi.core.security.jaas.InVMLoginModule;
 /** Artemis on 127.0.0.1:PORT, set up as by `artemis create`. The next port leaves out the `server` header. */
 public class Peer {
     public static void main(String[] args) throws Exception {
+        // As installed, it keeps no log of each message.
+        System.setProperty("org.slf4j.simpleLogger.log.org.apache.activemq.audit", "off");
         var users = new SecurityConfiguration();
         users.addUser("guest", "guest");
         users.addRole("guest", "users");

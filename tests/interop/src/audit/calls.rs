@@ -30,7 +30,7 @@ impl Sequence {
 
     /// Acks, nacks or discards a message, which may be from an earlier session or settled already.
     pub fn settle(&mut self) {
-        let (session, is_careless) = (self.history.sessions.len() - 1, self.random.u8(..5) == 0);
+        let (session, is_careless) = (self.history.sessions.len() - 1, self.random.u8(..8) == 0);
         let candidates = self.deliveries.iter().enumerate().filter(|(_, delivery)| {
             is_careless || !delivery.is_settled && delivery.claimed_by.is_none() && delivery.source.1 == session
         });
@@ -112,12 +112,14 @@ impl Sequence {
         }
     }
 
-    /// Subscribes to a queue, or unsubscribes from it.
-    pub fn change_subscription(&mut self) {
+    pub fn resubscribe(&mut self) {
         let idle = (0..OUTPUT_QUEUE).find(|&queue| self.subscriptions.iter().all(|s| s.queue != queue));
         if let Some(queue) = idle {
-            return self.subscribe(queue, None);
+            self.subscribe(queue, None);
         }
+    }
+
+    pub fn unsubscribe(&mut self) {
         let queue = self.random.usize(..OUTPUT_QUEUE);
         let Some(index) = self.subscriptions.iter().position(|s| s.queue == queue) else { return };
         let (call, options) = self.draw_receipt(5);
@@ -142,7 +144,8 @@ impl Sequence {
         };
         let result = self.link.connection.subscribe_with(destination, mode, &options);
         let target = if refusal.is_some() { "be refused".into() } else { format!("q{queue}") };
-        if let Ok(id) = self.note(format!("subscribe to {target}"), call, result) {
+        if let (Ok(()), Ok(id)) = (self.note(format!("subscribe to {target}"), call, result.clone().map(drop)), result)
+        {
             self.session().refusals.extend(refusal);
             self.subscriptions.push(Subscription { id, queue, refusal });
         }

@@ -79,7 +79,7 @@ impl Sequence {
             self.history.allowances.push(Allowance::InFlightAtUnsubscribe);
             return Ok(());
         }
-        let is_asked_for = self.session().refusals.iter().any(|refusal| refusal.explains(error));
+        let is_asked_for = self.session().refusals.iter().any(|refusal| refusal.may_cause(error));
         ensure!(is_asked_for, "the library drew an ERROR: {}", error.summary());
         Ok(())
     }

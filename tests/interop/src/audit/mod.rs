@@ -22,7 +22,7 @@ use history::History;
 use sequence::Sequence;
 
 /// A sequence mostly waits for the broker, so several run at once, each on its own queues.
-const AT_ONCE: usize = 12;
+const AT_ONCE: usize = 24;
 /// How many failed sequences are printed in full.
 const SHOWN: usize = 3;
 

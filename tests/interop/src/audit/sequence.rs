@@ -101,7 +101,7 @@ impl Sequence {
         let has_cuts = self.random.u8(..5) < 3;
         self.link.dial().await?;
         self.wait("the session", |_| true).await?;
-        for _ in 0..6 {
+        for _ in 0..12 {
             self.send();
         }
         (0..OUTPUT_QUEUE).for_each(|queue| self.subscribe(queue, None));
@@ -110,18 +110,22 @@ impl Sequence {
             match self.random.u8(..100) {
                 0..24 => self.send(),
                 24..50 => self.settle(),
-                50..60 if self.open.len() < 3 => self.begin(),
-                60..69 => {
+                50..58 if self.open.len() < 3 => self.begin(),
+                58..69 => {
                     self.commit();
                     if has_cuts && self.random.u8(..5) == 0 {
                         self.cut_soon().await;
                     }
                 }
                 69..72 => self.abort(),
-                72..77 => self.change_subscription(),
+                72..74 => self.unsubscribe(),
+                74..77 => self.resubscribe(),
                 77..79 if self.has_refusals => self.subscribe_badly(),
                 79..82 if has_cuts => self.cut_soon().await,
-                82..92 => self.catch_up().await?,
+                82..93 => {
+                    self.resubscribe();
+                    self.catch_up().await?;
+                }
                 _ => self.link.exchange(Duration::from_millis(1)).await,
             }
             self.wait("the session", |_| true).await?;

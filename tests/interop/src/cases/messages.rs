@@ -12,7 +12,11 @@ const AWKWARD: [(&str, &str); 5] =
 
 /// A session in just this version, and a new queue that it has subscribed to.
 pub async fn subscribed(peer: Peer, version: Version, mode: AckMode) -> Result<(Session, String)> {
-    let (mut session, queue) = (Session::open(peer, guest().versions(&[version])).await?, new_queue());
+    let config = guest().versions(&[version]);
+    // Before 1.2, nothing in its frames tells Spring from a plain server.
+    let config =
+        if peer.broker == Broker::Spring && version != Version::V1_2 { config.broker(peer.broker) } else { config };
+    let (mut session, queue) = (Session::open(peer, config).await?, new_queue());
     session.subscribe(&queue, mode).await?;
     Ok((session, queue))
 }

@@ -27,9 +27,7 @@ pub async fn succeeds(child: Child, words: &str) -> Result<()> {
 }
 
 pub async fn hello(peer: Peer) -> Result<()> {
-    let mut cargo = command("cargo");
-    cargo.args(["run", "--example", "hello", "--", &format!("127.0.0.1:{}", peer.port())]);
-    succeeds(cargo.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")).spawn()?, "gracefully").await
+    succeeds(example("examples/hello").arg(format!("127.0.0.1:{}", peer.port())).spawn()?, "gracefully").await
 }
 
 pub async fn smol(peer: Peer) -> Result<()> {

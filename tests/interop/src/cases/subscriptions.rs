@@ -10,7 +10,9 @@ use crate::session::Session;
 
 /// Waits for the end of this subscription and no other, which must be for an ERROR that `is_its_own`.
 async fn expect_end(session: &mut Session, id: SubscriptionId, is_its_own: impl Fn(&Frame) -> bool) -> Result<()> {
-    session.until(|session| !session.ended.is_empty()).await?;
+    while session.ended.is_empty() {
+        session.step().await?;
+    }
     let reason = session.ended.remove(&id);
     ensure!(reason.as_ref().and_then(|reason| reason.error_frame()).is_some_and(is_its_own), "{reason:?}");
     Ok(())
@@ -25,6 +27,9 @@ pub async fn refused(peer: Peer) -> Result<()> {
         let refused = session.connection().subscribe_with(destination, AckMode::Auto, &options)?;
         let after = session.connection().subscribe(&queues[2], AckMode::Auto)?;
         expect_end(&mut session, refused, |error| refusal.explains(error)).await?;
+        if refusal.closes {
+            session.next_session().await?;
+        }
 
         for (id, queue) in [(before, &queues[0]), (after, &queues[2])] {
             session.until_accepted(&id).await?;
@@ -50,6 +55,7 @@ pub async fn refused_replay(peer: Peer) -> Result<()> {
 
     session.cut().await?;
     expect_end(&mut session, id, |error| has_words(error, "NOT_FOUND")).await?;
+    session.next_session().await?;
     session.until_accepted(&other).await?;
     echo(&mut session, &healthy, "alive").await?;
     ensure!((3..=12).contains(&session.reconnects), "{} reconnects", session.reconnects);
