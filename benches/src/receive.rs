@@ -62,7 +62,7 @@ fn count(body: &[u8], headers: [Option<Text<'_>>; 2]) -> u64 {
 
 fn messages(connection: &mut Connection<Client>, stream: &Stream, read: usize) -> u64 {
     feed(connection, &stream.bytes, read, |_, event| {
-        let Event::Message(message) = event else { panic!("{event:?}") };
+        let Event::Message(message) = event else { panic!("another event") };
         count(message.body(), [message.header(TWO_HEADERS[0]), message.header(TWO_HEADERS[1])])
     })
 }
@@ -139,8 +139,8 @@ fn ack(bench: &mut Bench, work: &str, stream: &Stream, reads_headers: bool) {
     let (mut connection, mut peer) = (sessions::client(AckMode::ClientIndividual, 4), Buffers::default());
     let ours = &mut || {
         feed(&mut connection, &stream.bytes, READ, |connection, event| {
-            let Event::Message(message) = event else { panic!("{event:?}") };
-            assert_eq!(connection.ack(message), Ok(Settled::Queued));
+            let Event::Message(message) = event else { panic!("another event") };
+            assert_eq!(connection.ack(&message), Ok(Settled::Queued));
             let read = || [message.id(), message.destination(), message.header("content-type").unwrap()];
             1 + message.body().len() as u64
                 + if reads_headers {

@@ -138,7 +138,7 @@ fn server_receipts(count: usize) -> Round {
     let (mut connection, mut open) = (sessions::server(AckMode::Auto, 0).0, Vec::new());
     let send = b"SEND\ndestination:/queue/a\nreceipt:r12345\n\nhello\0";
     let receive = |connection: &mut _, input: &[u8], open: &mut Vec<_>| {
-        feed(connection, input, READ, |_, event: &server::Event| {
+        feed(connection, input, READ, |_, event: server::Event| {
             event.receipt().map(|receipt| open.push(receipt)).is_some().into()
         })
     };

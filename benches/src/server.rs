@@ -20,7 +20,7 @@ pub fn run(bench: &mut Bench) {
         let ours = &mut || {
             feed(&mut connection, &stream.bytes, READ, |_, event| match event {
                 Event::Send { message, .. } => 1 + message.body().len() as u64,
-                other => panic!("{other:?}"),
+                _ => panic!("another event"),
             })
         };
         bench.compare(&format!("Server: SEND in, {size}"), stream.expected(0), ours, IRIDIUM, &mut || {
@@ -96,8 +96,8 @@ fn forward(bench: &mut Bench) {
         (inputs::sends(FRAMES, 64), sessions::server(AckMode::Auto, 1), Buffers::default());
     let ours = &mut || {
         feed(&mut connection, &stream.bytes, READ, |connection, event| {
-            let Event::Send { message, .. } = event else { panic!("{event:?}") };
-            let (destination, headers) = (message.destination().to_str().unwrap(), Options::new().forward(message));
+            let Event::Send { message, .. } = event else { panic!("another event") };
+            let (destination, headers) = (message.destination().to_str().unwrap(), Options::new().forward(&message));
             connection.deliver_with(&subscriptions[0], &destination, "m1", message.body(), 0, &headers).unwrap();
             1 + message.body().len() as u64
         })

@@ -48,13 +48,13 @@ pub fn feed<R: Role>(
     connection: &mut Connection<R>,
     input: &[u8],
     read: usize,
-    mut handle: impl FnMut(&mut Connection<R>, &R::Event) -> u64,
+    mut handle: impl FnMut(&mut Connection<R>, R::Event) -> u64,
 ) -> u64 {
     let mut checksum = 0;
     for bytes in input.chunks(read) {
         connection.receive_bytes(bytes);
         while let Some(event) = connection.poll_event() {
-            checksum += handle(connection, &event);
+            checksum += handle(connection, event);
         }
         drain(connection);
     }

@@ -8,8 +8,8 @@ use crate::wire::{Frame, Version};
 impl Connection<Client> {
     #[inline(always)]
     pub(super) fn on_message(&mut self, len: usize) -> Event {
-        let token = self.role.note_message(&self.link.decoder.peek(len), self.link.owner);
         let frame = self.link.decoder.take(len);
+        let token = self.role.note_message(&frame.as_borrowed(), self.link.owner);
         if self.link.decoder.parser().is_in_pieces() {
             self.role.message_in_pieces = Some(token);
             return Event::MessageHead(Message { frame, token });
@@ -25,7 +25,7 @@ impl Client {
         self.errors.take_doubt();
         let id = frame.header("subscription");
         let slot = match id {
-            Some(id) => self.subscriptions.find(id),
+            Some(id) => self.subscriptions.find_and_remember(id),
             // A 1.0 broker need not name the subscription, and its messages still need their acks.
             None if self.version == Version::V1_0 => {
                 self.subscriptions.find_by_destination(frame.header("destination"))

@@ -169,9 +169,9 @@ impl Connection<Client> {
 
     /// What a RECEIPT or an ERROR answers. It is nothing if that has timed out, or if its frame has
     /// not left: a peer cannot have processed that one.
-    pub(super) fn find_answered(&self, frame: &Frame) -> Option<Answered> {
+    pub(super) fn find_answered(&self, frame: &Frame<impl AsRef<[u8]>>) -> Option<Answered> {
         let (role, sent) = (&self.role, self.link.outbox.taken());
-        let serial = match frame.header("receipt-id")?.as_wire() {
+        let serial = match frame.get("receipt-id")?.as_wire() {
             [b's', key @ ..] => return Key::parse(key).map(Answered::Subscription),
             [b'r', digits @ ..] if !digits.starts_with(b"0") => {
                 wire::leading_number(digits).filter(|(_, rest)| rest.is_empty())?.0
@@ -186,9 +186,9 @@ impl Connection<Client> {
         (table[slot].end <= sent).then_some(Answered::Receipt(slot, table[slot].purpose))
     }
 
-    pub(super) fn on_receipt(&mut self, frame: &Frame) {
+    pub(super) fn on_receipt(&mut self, answered: Option<Answered>) {
         let doubt = self.role.errors.take_doubt();
-        let (slot, purpose) = match self.find_answered(frame) {
+        let (slot, purpose) = match answered {
             Some(Answered::Receipt(slot, purpose)) => (slot, purpose),
             Some(Answered::Subscription(key)) => return self.on_subscribe_receipt(key, doubt),
             Some(Answered::Disconnect) => return self.end(crate::Cause::Disconnected),

@@ -141,15 +141,18 @@ impl Connection<Client> {
 
     #[inline(never)]
     fn on_other_frame(&mut self, len: usize) {
+        let frame = self.link.decoder.peek(len);
+        if frame.command() == Command::Receipt && !self.link.state.is_handshake() {
+            let answered = self.find_answered(&frame);
+            self.link.decoder.skip(len);
+            self.on_receipt(answered);
+            return self.after_answers();
+        }
         let frame = self.link.decoder.take(len);
         let handled = match frame.command() {
             _ if self.link.state.is_handshake() => self.on_handshake_frame(frame),
-            command @ (Command::Receipt | Command::Error) => {
-                if command == Command::Receipt {
-                    self.on_receipt(&frame)
-                } else {
-                    self.on_error(frame)
-                }
+            Command::Error => {
+                self.on_error(frame);
                 return self.after_answers();
             }
             command => Err(Violation::Unexpected(command).into()),

@@ -20,6 +20,8 @@ type SubscriptionSlot = Slot<kind::Subscription>;
 pub(super) struct Subscriptions {
     pub(super) table: Table<kind::Subscription, Subscription>,
     by_id: Index<kind::Subscription>,
+    /// The latest to get a message, by the last byte of the id. That is found sooner than by `by_id`.
+    recent: [SubscriptionSlot; 8],
     /// In the order in which they were made, and are replayed.
     live: List<kind::Subscription>,
     /// Remembered for the messages that were in flight when they ended.
@@ -110,6 +112,12 @@ impl Subscription {
         matches!(self.status, Status::Ended)
     }
 
+    /// A free slot has the fingerprint 0, which no id has.
+    #[inline(always)]
+    fn has_id(&self, id: &[u8], print: u64) -> bool {
+        self.fingerprint == print && (id.len() < 8 || self.id.as_bytes() == id)
+    }
+
     pub(super) fn accept(&mut self) {
         (self.status, self.was_accepted, self.refusals) = (Status::Accepted, true, 0);
     }
@@ -146,19 +154,27 @@ impl Subscription {
 
 impl Subscriptions {
     /// A live subscription or one that has lately ended.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn find(&self, id: Text<'_>) -> Option<SubscriptionSlot> {
         // Our ids hold no backslash, so one on the wire is an escape.
         self.find_plain(id.as_wire()).or_else(|| self.find_escaped(id))
     }
 
+    /// [`find`](Self::find) for the id in a MESSAGE.
     #[inline(always)]
+    pub(super) fn find_and_remember(&mut self, id: Text<'_>) -> Option<SubscriptionSlot> {
+        let place = usize::from(id.as_wire().last().copied().unwrap_or(0)) % self.recent.len();
+        let (slot, print) = (self.recent[place], fingerprint(id.as_wire()));
+        if !self.table.at(slot).is_some_and(|subscription| subscription.has_id(id.as_wire(), print)) {
+            self.recent[place] = self.find(id.rebuilt())?;
+        }
+        Some(self.recent[place])
+    }
+
+    #[inline]
     fn find_plain(&self, id: &[u8]) -> Option<SubscriptionSlot> {
         let print = fingerprint(id);
-        self.by_id.find(hash(print), |slot| {
-            let subscription = &self.table[slot];
-            subscription.fingerprint == print && (id.len() < 8 || subscription.id.as_bytes() == id)
-        })
+        self.by_id.find(hash(print), |slot| self.table[slot].has_id(id, print))
     }
 
     #[inline(never)]

@@ -35,16 +35,14 @@ impl Buffer {
     /// Hands out the first `len` bytes. They are copied if they would keep far more than that alive.
     #[inline(always)]
     pub(super) fn take(&mut self, len: usize) -> Bytes {
-        if self.size > ALWAYS_SHARED && self.size / 4 > len {
-            return self.take_copy(len);
-        }
-        self.bytes.split_to(len).freeze()
+        let is_copied = self.size > ALWAYS_SHARED && self.size / 4 > len;
+        if is_copied { self.take_copy(len) } else { self.bytes.split_to(len) }.freeze()
     }
 
     #[cold]
     #[inline(never)]
-    fn take_copy(&mut self, len: usize) -> Bytes {
-        let copy = Bytes::copy_from_slice(&self.bytes[..len]);
+    fn take_copy(&mut self, len: usize) -> BytesMut {
+        let copy = BytesMut::from(&self.bytes[..len]);
         self.bytes.advance(len);
         copy
     }

@@ -159,8 +159,7 @@ impl Decoder {
         Ok(true)
     }
 
-    /// The frame that was measured. Taking it is an atomic operation, which no later work can
-    /// overlap with, so what can be done on this view is done sooner.
+    /// A view of the frame that was measured.
     #[inline(always)]
     pub(crate) fn peek(&self, len: usize) -> Frame<&[u8]> {
         Frame::new(&self.buffer.bytes[..len], self.parser.layout())
@@ -168,14 +167,20 @@ impl Decoder {
 
     #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(crate) fn take(&mut self, len: usize) -> Frame {
-        // Brokers end each frame with an LF. Taking it along is cheaper than dropping it later.
-        let has_lf = self.buffer.bytes.get(len) == Some(&b'\n') && !self.parser.is_in_pieces();
-        let (mut layout, len) = (self.parser.layout(), len + usize::from(has_lf));
-        // A client drops a RECEIPT at once, so it is never worth a copy.
-        let is_receipt = self.peek(len).command() == Command::Receipt;
-        let bytes = if is_receipt { self.buffer.bytes.split_to(len).freeze() } else { self.buffer.take(len) };
-        layout.trailer_len += u8::from(has_lf);
-        Frame::new(bytes, layout)
+        let bytes = self.buffer.take(self.with_lf(len));
+        Frame::new(bytes, self.parser.layout())
+    }
+
+    /// Drops the frame that was measured, which spares the two atomic operations of owning it.
+    #[inline]
+    pub(crate) fn skip(&mut self, len: usize) {
+        self.buffer.bytes.advance(self.with_lf(len));
+    }
+
+    /// Brokers end each frame with an LF. Taking it along is cheaper than dropping it later.
+    #[inline(always)]
+    fn with_lf(&self, len: usize) -> usize {
+        len + usize::from(self.buffer.bytes.get(len) == Some(&b'\n') && !self.parser.is_in_pieces())
     }
 
     /// The buffer with room for `more` bytes, to be appended to and nothing else.

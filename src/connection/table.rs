@@ -130,6 +130,12 @@ impl<K: Copy, T: Default> Table<K, T> {
         (node.serial == key.serial && node.serial != 0).then_some(&node.value)
     }
 
+    /// What a slot holds, also if it is free.
+    #[inline]
+    pub(crate) fn at(&self, slot: Slot<K>) -> Option<&T> {
+        self.nodes.get(slot.position()).map(|node| &node.value)
+    }
+
     #[inline]
     pub(crate) fn contains(&self, key: Key<K>) -> bool {
         self.get(key).is_some()

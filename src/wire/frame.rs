@@ -15,7 +15,7 @@ use super::{Command, Text};
 // Without `alloc` there is no default type, so that turning the feature on changes no program's meaning.
 #[derive(Clone, Copy)]
 pub struct Frame<#[cfg(feature = "alloc")] B = Bytes, #[cfg(not(feature = "alloc"))] B> {
-    /// From the command through the trailer.
+    /// From the command through the NUL, and perhaps an LF.
     pub(super) bytes: B,
     pub(super) layout: Layout,
 }
@@ -30,6 +30,15 @@ impl<B> Frame<B> {
     #[inline]
     pub fn command(&self) -> Command {
         self.layout.command()
+    }
+}
+
+#[cfg(feature = "alloc")]
+impl<B: AsRef<[u8]>> Frame<B> {
+    /// `header` for code that takes both kinds of frame.
+    #[inline(always)]
+    pub(crate) fn get(&self, name: &str) -> Option<Text<'_>> {
+        self.layout.header(self.bytes.as_ref(), name)
     }
 }
 
@@ -55,7 +64,7 @@ impl<'a> Frame<&'a [u8]> {
     /// The frame as it was received, from the command through the NUL.
     #[inline]
     pub fn as_wire(&self) -> &'a [u8] {
-        &self.bytes[..self.bytes.len() + 1 - usize::from(self.layout.trailer_len)]
+        super::layout::without_lf(self.bytes)
     }
 
     /// An owned copy.
@@ -116,7 +125,7 @@ impl Frame {
 
     /// For a handshake that turns out to be 1.0 only once it has been parsed.
     pub(crate) fn read_as_1_0(&mut self) {
-        self.layout.flags |= super::layout::PADDED;
+        self.layout.set(super::layout::PADDED);
     }
 }
 

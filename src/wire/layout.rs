@@ -6,26 +6,25 @@ use super::{Command, HAS_SHORT_CUTS, Text};
 /// All that a parse learns about a frame, apart from its bytes.
 ///
 /// A frame is moved several times right after it is written, and a load that straddles two recent
-/// stores stalls. So the arrays come last, and no field has a spare value that `Option` could take
-/// for its tag: either would make the compiler cut each move up differently.
+/// stores stalls. So this is three whole vectors, with no padding and no spare value that `Option`
+/// could take for its tag: either would make the compiler cut each move up differently. The size
+/// also keeps a client's `Event` within the 128 bytes that are moved without a call to memcpy.
 #[derive(Clone, Copy, Debug)]
 #[repr(C, align(8))]
 pub(crate) struct Layout {
-    pub(super) head_len: u32,
-    /// The [`Command`] as a number.
-    command: u8,
-    pub(super) command_len: u8,
-    pub(super) flags: u8,
-    /// The bytes after the body: the NUL, and an LF if that was taken along.
-    pub(crate) trailer_len: u8,
-    /// The first byte of each of the first lines, so that one comparison finds where a header can be.
+    /// The first byte of each noted line, so that one comparison finds where a header can be.
+    /// The two bytes that are left over are [`COMMAND`] and [`FLAGS`].
     initials: [u8; WIDTH],
-    /// Where those lines start, the blank one included. 0 is no line.
-    starts: [u16; WIDTH],
+    /// Where the first lines after the command start, the blank one included. 0 is no line.
+    starts: [u16; NOTED],
+    pub(super) head_len: u32,
 }
 
+const NOTED: usize = 14;
+const COMMAND: usize = NOTED;
+const FLAGS: usize = NOTED + 1;
 /// The last line that is noted has no noted end. It and all later ones are found by reading on.
-const LAST_NOTED: usize = WIDTH - 1;
+const LAST_NOTED: usize = NOTED - 1;
 
 /// Escapes are defined in this frame, and its head may hold one.
 pub(super) const ESCAPED: u8 = 1;
@@ -39,25 +38,30 @@ pub(super) const NOT_ASCII: u8 = 8;
 impl Layout {
     #[inline]
     pub(super) const fn new(command: Command, command_len: u8, flags: u8) -> Self {
-        Self {
-            initials: [0; _],
-            starts: [0; _],
-            head_len: 0,
-            command: command as u8,
-            command_len,
-            flags,
-            trailer_len: 1,
-        }
+        let mut layout = Self { initials: [0; _], starts: [0; _], head_len: 0 };
+        (layout.initials[COMMAND], layout.initials[FLAGS], layout.starts[0]) =
+            (command as u8, flags, command_len as u16);
+        layout
     }
 
     #[inline(always)]
-    pub(super) fn command(&self) -> Command {
-        Command::from_number(self.command)
+    pub(crate) fn command(&self) -> Command {
+        Command::from_number(self.initials[COMMAND])
+    }
+
+    #[inline(always)]
+    fn flags(&self) -> u8 {
+        self.initials[FLAGS]
     }
 
     #[inline]
     pub(super) fn has(&self, flag: u8) -> bool {
-        self.flags & flag != 0
+        self.flags() & flag != 0
+    }
+
+    #[inline]
+    pub(super) fn set(&mut self, flag: u8) {
+        self.initials[FLAGS] |= flag;
     }
 
     #[inline]
@@ -66,9 +70,9 @@ impl Layout {
     }
 
     /// The length of the command's line, its end included.
-    #[cfg(feature = "alloc")]
+    #[inline]
     pub(crate) fn command_len(&self) -> usize {
-        self.command_len.into()
+        self.starts[0].into()
     }
 
     #[cfg(feature = "alloc")]
@@ -78,12 +82,12 @@ impl Layout {
 
     #[inline(always)]
     pub(super) fn without_cr<'a>(&self, line: &'a [u8]) -> &'a [u8] {
-        without_cr(line, self.flags)
+        without_cr(line, self.flags())
     }
 
     #[inline(always)]
     pub(super) fn without_padding<'a>(&self, value: &'a [u8]) -> &'a [u8] {
-        value_text(value, self.flags).as_wire()
+        value_text(value, self.flags()).as_wire()
     }
 
     /// Remembers the line of that number, which is at `position` and begins with `initial`.
@@ -97,12 +101,13 @@ impl Layout {
     /// Sends every look-up down the slow path, for a head that is too long or not whole.
     #[cold]
     pub(super) fn forget_notes(&mut self) {
-        (self.initials, self.starts) = ([0; _], [self.command_len.into(); _]);
+        self.initials[..NOTED].fill(0);
+        self.starts = [self.starts[0]; _];
     }
 
     #[inline]
     pub(super) fn body<'a>(&self, frame: &'a [u8]) -> &'a [u8] {
-        frame.get(self.head_len as usize..frame.len().wrapping_sub(self.trailer_len.into())).unwrap_or_default()
+        frame.get(self.head_len as usize..without_lf(frame).len().wrapping_sub(1)).unwrap_or_default()
     }
 
     #[inline]
@@ -112,8 +117,8 @@ impl Layout {
 
     #[inline]
     fn headers_from<'a>(&self, frame: &'a [u8], line: usize) -> Headers<'a> {
-        let rest = frame.get(line.max(self.command_len.into())..self.head_len as usize).unwrap_or_default();
-        Headers { rest, flags: self.flags }
+        let rest = frame.get(line.max(self.command_len())..self.head_len as usize).unwrap_or_default();
+        Headers { rest, flags: self.flags() }
     }
 
     #[cfg_attr(not(stomp_small_code), inline(always))]
@@ -126,11 +131,11 @@ impl Layout {
         {
             let mut candidates = lanes::bits(lanes::equal(&self.initials, initial)) | 1 << LAST_NOTED;
             loop {
-                let number = (candidates.trailing_zeros() as usize) % WIDTH;
+                let number = (candidates.trailing_zeros() as usize).min(LAST_NOTED);
                 line = self.starts[number].into();
                 let Some(&next_line) = self.starts.get(number + 1) else { break };
                 match frame.get(line..usize::from(next_line)).and_then(|text| text.strip_prefix(name)) {
-                    Some([b':', value @ .., _]) => return Some(value_text(self.without_cr(value), self.flags)),
+                    Some([b':', value @ .., _]) => return Some(value_text(self.without_cr(value), self.flags())),
                     // A line without a colon may be this name.
                     Some([b'\r' | b'\n', ..]) => break,
                     _ => candidates &= candidates - 1,
@@ -141,6 +146,15 @@ impl Layout {
             }
         }
         self.headers_from(frame, line).search(name).map(Text::rebuilt)
+    }
+}
+
+/// An owned frame includes the LF that brokers write after its NUL, which is cheaper than dropping it.
+#[inline(always)]
+pub(super) fn without_lf(frame: &[u8]) -> &[u8] {
+    match frame {
+        [.., 0, b'\n'] => &frame[..frame.len() - 1],
+        _ => frame,
     }
 }
 
@@ -208,7 +222,7 @@ mod tests {
     fn the_usual_headers_are_found_without_reading_other_lines() {
         let input =
             b"MESSAGE\nid:0\nack:1\nsubscription:2\ndestination:3\nmessage-id:4\ncontent-type:5\nredelivered:6\n\
-            correlation-id:7\ntransaction:8\nreceipt:9\npersistent:a\ntimestamp:b\ncontent-length:0\n\n\0";
+            correlation-id:7\nreceipt:9\npersistent:a\ncontent-length:0\n\n\0";
         let (frame, _) = parse(input, Version::V1_2, Limits::default()).unwrap().unwrap();
         // With the line ends gone, reading on from any line finds nothing.
         let joined = input.map(|byte| if byte == b'\n' { b'|' } else { byte });

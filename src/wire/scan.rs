@@ -150,12 +150,12 @@ impl Scan {
             suspects &= suspects - 1;
             self.fault_at = offset as u32;
             match frame[offset..] {
-                [0x80..=0xff, ..] => self.layout.flags |= NOT_ASCII,
+                [0x80..=0xff, ..] => self.layout.set(NOT_ASCII),
                 [0, ..] => return Err(DecodeError::MalformedHeader { offset, fault: HeaderFault::Nul }),
                 [b'\n', ..] => return Err(self.line_fault(frame, offset)),
                 _ if offset == escaped_backslash || !self.is_escaped => {}
                 [_, next, ..] if text::unescape(next).is_some() => {
-                    self.layout.flags |= ESCAPED;
+                    self.layout.set(ESCAPED);
                     escaped_backslash = if next == b'\\' { offset + 1 } else { 0 };
                 }
                 [_, _, ..] => return Err(DecodeError::UndefinedEscape { offset }),

@@ -68,7 +68,7 @@ impl<'a> Text<'a> {
 
     /// The same text. Around a call to a slow path, it lets the fast path keep its own in registers.
     #[inline(always)]
-    pub(super) fn rebuilt(self) -> Self {
+    pub(crate) fn rebuilt(self) -> Self {
         Self::from_wire(self.wire, self.escaped)
     }
 
