@@ -42,6 +42,8 @@ async fn round_trip(address: &str) -> Result<()> {
                     connection.disconnect();
                 }
             }
+            Event::Unreadable(message) => bail!("{message}"),
+            Event::SubscriptionEnded { reason, .. } => bail!(reason),
             Event::Error(error) => bail!("the broker reports: {}", error.summary()),
             Event::Closed(reason) if reason.is_graceful() => println!("received {received} messages; {reason}"),
             Event::Closed(reason) => bail!(reason),
