@@ -144,8 +144,7 @@ impl Sequence {
         };
         let result = self.link.connection.subscribe_with(destination, mode, &options);
         let target = if refusal.is_some() { "be refused".into() } else { format!("q{queue}") };
-        if let (Ok(()), Ok(id)) = (self.note(format!("subscribe to {target}"), call, result.clone().map(drop)), result)
-        {
+        if let (Ok(()), Ok(id)) = (self.note(format!("subscribe to {target}"), call, result.map(drop)), result) {
             self.session().refusals.extend(refusal);
             self.subscriptions.push(Subscription { id, queue, refusal });
         }
