@@ -77,6 +77,7 @@ impl Connection<Client> {
     fn requeue_connect(&mut self) {
         if self.link.state == State::Dialling {
             self.link.outbox.clear();
+            self.link.frames_replaced = self.link.frames_replaced.saturating_add(1);
             self.queue_connect();
         }
     }

@@ -28,6 +28,8 @@ pub(crate) struct Link {
     pub(crate) frames_received: u64,
     pub(crate) bytes_received: u64,
     pub(super) bytes_sent: u64,
+    /// How often a CONNECT was taken back, to be queued again with other headers.
+    pub(crate) frames_replaced: u32,
     pub(super) observer: Option<Box<Observer>>,
     /// What `Closed` will say. It is set exactly in the state `Closing`.
     pub(crate) close_reason: Option<Box<CloseReason>>,
@@ -80,6 +82,7 @@ impl Link {
             frames_received: 0,
             bytes_received: 0,
             bytes_sent: 0,
+            frames_replaced: 0,
             observer: None,
             close_reason: None,
             input: Input::Stored,

@@ -64,7 +64,7 @@ impl<R: Role> Connection<R> {
         let link = &self.link;
         Stats {
             frames_received: link.frames_received,
-            frames_sent: link.outbox.frames_written(),
+            frames_sent: link.outbox.frames_written() - u64::from(link.frames_replaced),
             bytes_received: link.bytes_received,
             bytes_sent: link.bytes_sent,
         }

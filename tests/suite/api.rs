@@ -324,6 +324,7 @@ fn a_login_for_one_server_can_be_taken_back() {
     connection.set_header("token", Some("secret")).unwrap();
     connection.set_host(Some("other")).unwrap();
     connection.reset_login(&config).unwrap();
+    assert_eq!(connection.stats().frames_sent, 1);
     assert_eq!(output(&mut connection), output(&mut Connection::client(config).unwrap()));
 }
 
