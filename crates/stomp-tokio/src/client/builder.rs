@@ -59,11 +59,14 @@ impl Client {
 impl ClientBuilder {
     fn new(targets: Vec<Target>, mistake: Option<Error>) -> Self {
         let (timeout, shutdown_timeout) = (Duration::from_secs(60), Duration::from_secs(10));
+        // Gateways tend to have poor flow control: RabbitMQ 3.10's drops the connection under a larger burst.
+        let has_websocket = targets.iter().any(|target| matches!(target, Target::Url(url) if url.is_websocket));
+        let max_unconfirmed = if has_websocket { 128 } else { 1024 };
         Self {
             dialer: Dialer { targets, ..Dialer::default() },
             mistake,
             credentials: None,
-            settings: Settings { timeout, shutdown_timeout, max_unconfirmed: 1024 },
+            settings: Settings { timeout, shutdown_timeout, max_unconfirmed },
             runtime: None,
             #[cfg(feature = "tls")]
             tls: TlsOptions::default(),
@@ -105,13 +108,14 @@ impl ClientBuilder {
         self
     }
 
-    /// How long [`Client::shutdown`] may take. 10 s by default.
+    /// How long [`Client::shutdown`] may take. 10 s by default. It takes the place of `Config::close_timeout`.
     pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
         self.settings.shutdown_timeout = timeout;
         self
     }
 
-    /// How many sends may wait for their confirmation at once; later ones wait their turn. 1,024 by default.
+    /// How many sends may wait for their confirmation at once; later ones wait their turn.
+    /// 1,024 by default, and 128 if a URL is a WebSocket's.
     pub fn max_unconfirmed(mut self, count: usize) -> Self {
         self.settings.max_unconfirmed = count.max(1);
         self
@@ -155,6 +159,8 @@ impl ClientBuilder {
         if let Some((login, passcode)) = self.credentials {
             dialer.config = dialer.config.credentials(login, passcode);
         }
+        // Closing has two steps: the wait for receipts that no call wants any more, and that for DISCONNECT's.
+        dialer.config = dialer.config.close_timeout(self.settings.shutdown_timeout / 2);
         #[cfg(feature = "tls")]
         self.tls.apply(dialer.targets.iter_mut().filter_map(Target::endpoint))?;
         let runtime = self.runtime.map_or_else(runtime::Handle::try_current, Ok).map_err(Error::invalid)?;

@@ -167,13 +167,20 @@ async fn a_send_that_was_reported_as_not_sent_never_goes_out() {
 
 #[tokio::test(start_paused = true)]
 async fn a_broker_that_confirms_nothing_is_answered_with_the_remedy() {
-    let (client, _wire, _server) = connected_with(|builder| builder, "heart-beat:0,0").await;
+    let (client, mut wire, _server) = connected_with(|builder| builder, "heart-beat:0,0").await;
     let started = Instant::now();
     client.subscribe("/topic/a").await.unwrap();
     client.send("/topic/a", "1").unconfirmed().await.unwrap();
     assert_eq!(started.elapsed(), Duration::ZERO);
     assert_fails(client.send("/topic/a", "2").retry(3).await, ErrorKind::Unknown, "unconfirmed()");
     assert_eq!(started.elapsed().as_secs(), 5);
+
+    let shutdown = start(async move { client.shutdown().await }).await;
+    for command in [Command::Subscribe, Command::Send, Command::Send] {
+        wire.expect(command).await;
+    }
+    wire.confirm_next(Command::Disconnect).await;
+    shutdown.await.unwrap();
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,0 +1,90 @@
+//! `stomp-tokio`'s client over real sockets, on tokio's default runtime. `benches/loopback` builds and runs this.
+//!
+//! It starts the example broker and its own `serve` as processes. Arguments keep the groups of rows that they name.
+
+mod clients;
+mod command;
+mod servers;
+mod table;
+mod wide;
+mod work;
+
+use std::env;
+
+use clients::{Iridium, Library, Ours};
+use servers::Servers;
+use table::{Row, rounds};
+use work::Load;
+
+const SIZES: [(&str, usize, usize); 3] = [("64 B", 64, 100_000), ("4 KiB", 4 << 10, 20_000), ("1 MiB", 1 << 20, 192)];
+
+#[tokio::main]
+async fn main() {
+    rlimit::increase_nofile_limit(u64::MAX).expect("the fan-out needs many sockets");
+    let groups = Vec::from_iter(env::args().skip(1));
+    if groups == ["serve"] {
+        return servers::serve().await;
+    }
+    let wants = |group: &str| groups.is_empty() || groups.iter().any(|wanted| wanted == group);
+    let servers = Servers::start();
+    table::print_head();
+    if wants("client") {
+        for (name, size, count) in SIZES {
+            beside_iridium(name, &Load::new(&servers.mio, size, count), true).await;
+        }
+    }
+    if wants("round-trip") {
+        round_trips(&servers).await;
+    }
+    if wants("wide") {
+        wide::run(&servers).await;
+    }
+    if wants("command") {
+        command::run(&servers).await;
+    }
+    if wants("brokers") {
+        let base: u16 = env::var("BROKER_PORT_BASE").ok().and_then(|base| base.parse().ok()).expect("BROKER_PORT_BASE");
+        for (name, port, count) in [("RabbitMQ 4", base + 23, 10_000), ("Artemis", base + 43, 2000)] {
+            let load = Load::new(&format!("tcp://127.0.0.1:{port}"), 64, count);
+            beside_iridium(&format!("64 B, persistent, {name}"), &Load { is_stored: true, ..load }, false).await;
+        }
+    }
+}
+
+async fn beside_iridium(name: &str, load: &Load, with_cpu: bool) {
+    let [send, consume, their_send, their_consume] = rounds(async || {
+        [
+            work::send::<Ours>(load, 64).await,
+            work::consume::<Ours>(load).await,
+            work::send::<Iridium>(load, 64).await,
+            work::consume::<Iridium>(load).await,
+        ]
+    })
+    .await;
+    for (work, ours, theirs) in
+        [("64 tasks, confirmed sends", send, their_send), ("Consume and ack", consume, their_consume)]
+    {
+        let row = Row::new(format!("{work}, {name}"), ours, Iridium::NAME, theirs);
+        row.print_rate();
+        if with_cpu {
+            row.print_cpu();
+        }
+    }
+}
+
+async fn round_trips(servers: &Servers) {
+    // A topic without subscribers, so that the broker keeps nothing.
+    let load = Load { destination: "/topic/nobody".into(), ..Load::new(&servers.mio, 64, 10_000) };
+    let [ours, theirs, echo, blocking] = rounds(async || {
+        [
+            work::send::<Ours>(&load, 1).await,
+            work::send::<Iridium>(&load, 1).await,
+            work::echo(&servers.echo, &load).await,
+            work::send_blocking(&load).await,
+        ]
+    })
+    .await;
+    Row::new("One confirmed send at a time", ours, Iridium::NAME, theirs).print_time();
+    Row::new("One confirmed send at a time", ours, "a bare TCP echo", echo).print_time();
+    Row::new("The same, blocking", blocking, "async", ours).print_time();
+}

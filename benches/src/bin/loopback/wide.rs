@@ -1,0 +1,113 @@
+//! The other ways to use the client, each beside the plainest way to do as much.
+
+use tokio::task::JoinSet;
+
+use crate::SIZES;
+use crate::clients::{Iridium, Library, Ours};
+use crate::servers::Servers;
+use crate::table::{Cost, Row, measure, rounds};
+use crate::work::{self, Load, in_tasks};
+
+pub async fn run(servers: &Servers) {
+    for (name, size, count) in SIZES {
+        transports(servers, name, size, count / 2).await;
+    }
+
+    let load = Load::new(&servers.mio, 64, 30_000);
+    let [requests, sends, _] = rounds(async || {
+        [requests(&load).await, work::send::<Ours>(&load, 64).await, work::consume::<Ours>(&load).await]
+    })
+    .await;
+    Row::new("64 tasks, requests with their replies", requests, "confirmed sends", sends).print_rate();
+
+    let loads = Vec::from_iter((0..1000).map(|number| Load {
+        destination: format!("/queue/{number}"),
+        count: 50,
+        ..load.clone()
+    }));
+    let [ours, theirs] =
+        rounds(async || [many_queues::<Ours>(&loads).await, many_queues::<Iridium>(&loads).await]).await;
+    Row::new("Consume and ack on 1,000 subscriptions", ours, Iridium::NAME, theirs).print_rate();
+
+    let [websocket, tcp] = rounds(async || [fan_out(&servers.websocket).await, fan_out(&servers.tcp).await]).await;
+    Row::new("Fan-out to 1,000 WebSocket clients, deliveries", websocket, "TCP", tcp).print_rate();
+}
+
+async fn transports(servers: &Servers, name: &str, size: usize, count: usize) {
+    let load = |url| Load { roots: Some(servers.certificate.clone()), ..Load::new(url, size, count) };
+    let loads = [&servers.tcp, &servers.tls, &servers.websocket].map(|url| load(url));
+    let costs: [Cost; 6] = rounds(async || {
+        let mut costs = Vec::new();
+        for load in &loads {
+            costs.extend([work::send::<Ours>(load, 64).await, work::consume::<Ours>(load).await]);
+        }
+        std::array::from_fn(|index| costs[index])
+    })
+    .await;
+    for (transport, first) in [("TLS", 2), ("WebSocket", 4)] {
+        for (work, index) in [("64 tasks, confirmed sends", 0), ("Consume and ack", 1)] {
+            Row::new(format!("{work}, {name}, {transport}"), costs[first + index], "TCP", costs[index]).print_rate();
+        }
+    }
+}
+
+/// The service is another client in this process, which answers without waiting for a confirmation.
+async fn requests(load: &Load) -> Cost {
+    let (Ours(client), Ours(service)) = (Ours::connect(load).await, Ours::connect(load).await);
+    let mut requests = service.subscribe("/queue/requests").await.unwrap();
+    tokio::spawn(async move {
+        while let Some(Ok(request)) = requests.next().await {
+            request.reply(request.body()).unconfirmed().await.and(request.ack().await).unwrap();
+        }
+    });
+    let cost = in_tasks(64, load.count, |calls| {
+        let (client, body) = (client.clone(), load.body.clone());
+        async move {
+            for _ in calls {
+                assert_eq!(client.request("/queue/requests", &body[..]).await.unwrap().body(), &body[..]);
+            }
+        }
+    });
+    let cost = cost.await;
+    service.shutdown().await.and(client.shutdown().await).unwrap();
+    cost
+}
+
+async fn many_queues<L: Library>(loads: &[Load]) -> Cost {
+    let Ours(client) = Ours::connect(&loads[0]).await;
+    for load in loads {
+        for _ in 0..load.count {
+            client.send(&load.destination, &load.body[..]).unconfirmed().await.unwrap();
+        }
+    }
+    client.shutdown().await.unwrap();
+    work::consume_all::<L>(loads).await
+}
+
+/// The subscribers take each message without an ack, as a page in a browser does.
+async fn fan_out(url: &str) -> Cost {
+    const SUBSCRIBERS: usize = 1000;
+    let (load, mut readers) = (Load { destination: "/topic/news".into(), ..Load::new(url, 256, 100) }, JoinSet::new());
+    for _ in 0..SUBSCRIBERS {
+        let Ours(client) = Ours::connect(&load).await;
+        let mut news = client.subscribe(&load.destination).mode(stomp_tokio::AckMode::Auto).await.unwrap();
+        readers.spawn(async move {
+            for _ in 0..load.count {
+                news.next().await.unwrap().unwrap();
+            }
+            client
+        });
+    }
+    let (publisher, mut clients) = (Ours::connect(&load).await, Vec::new());
+    let cost = measure(SUBSCRIBERS * load.count, async {
+        for _ in 0..load.count {
+            publisher.send(&load).await;
+        }
+        clients = readers.join_all().await;
+    });
+    let cost = cost.await;
+    for client in clients {
+        client.shutdown().await.unwrap();
+    }
+    cost
+}
