@@ -109,11 +109,12 @@ impl Connection<Client> {
 
     fn on_nameless_error(&mut self, frame: Frame) {
         let (sent_through, at) = (self.link.outbox.taken(), self.link.timers.now());
-        let is_explained = self.blame_subscription(&frame);
+        let concerns_receipts = !self.role.profile.names_refusals;
+        let is_explained = concerns_receipts && self.blame_subscription(&frame);
         let errors = &mut self.role.errors;
-        errors.doubt = Doubt(true);
+        errors.doubt = Doubt(concerns_receipts);
         errors.nameless = Some(Box::new(Nameless { frame, at, sent_through, is_explained }));
-        if is_explained {
+        if is_explained || !concerns_receipts {
             return;
         }
         // A refused frame may never be answered. With no other in question there is nothing to wait for.
@@ -139,10 +140,12 @@ impl Connection<Client> {
 
     pub(super) fn end_error_window(&mut self) {
         let through = self.role.errors.window_through;
-        if let Some(error) = self.role.errors.nameless.as_ref().filter(|error| !error.is_explained) {
-            self.give_up_receipts_through(through.min(error.sent_through), &UnknownReason::TimedOut);
+        if let Some(error) = self.role.errors.nameless.as_ref().filter(|error| !error.is_explained)
+            && !self.role.profile.names_refusals
+        {
+            self.give_up_refused_receipts(through.min(error.sent_through));
         }
-        self.decide_suspects(through);
+        self.question_suspects(through);
         self.retry_subscriptions();
         if self.role.errors.may_concern(through + 1) || self.role.subscriptions.has_suspects() {
             self.start_error_window();
@@ -156,6 +159,12 @@ impl Connection<Client> {
         if self.role.subscriptions.has_suspects() {
             self.decide_suspects(end - 1);
         }
+    }
+
+    /// The ERROR that makes the receipt of an ack or a COMMIT worthless, since the broker is closing.
+    pub(super) fn undoing_error(&self) -> Option<&Frame> {
+        let error = self.role.errors.last.as_ref().filter(|_| self.role.profile.drops_acks_after_error)?;
+        (error.1 >= self.recent_errors_start()).then_some(&error.0)
     }
 
     /// An ERROR from this time on is recent enough to explain a close.

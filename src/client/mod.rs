@@ -10,6 +10,7 @@ mod event;
 mod handshake;
 mod message;
 mod messages;
+mod probe;
 mod profile;
 mod receipts;
 mod reconnect;

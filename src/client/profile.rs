@@ -72,6 +72,11 @@ pub(super) struct Profile {
     pub(super) stream: Option<Stream>,
     /// The headers of a SEND that declare or choose a queue.
     queue_headers: &'static [&'static str],
+    /// It names the receipt of a frame that it refuses, so any other ERROR is about a frame with none.
+    /// Such an ERROR can come after the receipts of later frames.
+    pub(super) names_refusals: bool,
+    /// Between an ERROR and the close it confirms acks that have no effect.
+    pub(super) drops_acks_after_error: bool,
     /// The `message` of an ERROR that a correct client can draw, and that refuses nothing.
     pub(super) harmless_error: Option<&'static str>,
     reply_prefix: &'static str,
@@ -166,6 +171,8 @@ pub(super) const PLAIN: Profile = Profile {
     prefetch: Some(BY_COUNT),
     stream: None,
     queue_headers: &[],
+    names_refusals: false,
+    drops_acks_after_error: false,
     harmless_error: None,
     reply_prefix: "/temp-queue/",
     subscribes_to_replies: true,
@@ -231,6 +238,7 @@ const ACTIVEMQ: Profile = Profile {
     commit_waits_for_sends: true,
     persistence: Persistence::OnOrOff,
     prefetch: Some(Prefetch { header: "activemq.prefetchSize", unit: 1, max: i16::MAX as u32 }),
+    names_refusals: true,
     browser: Some(("browser", "end")),
     ..PLAIN
 };
@@ -258,6 +266,7 @@ const ARTEMIS: Profile = Profile {
     }),
     prefetch: Some(Prefetch { header: "consumer-window-size", unit: 1024, max: i32::MAX as u32 }),
     queue_headers: &["destination-type", "subscription-type"],
+    drops_acks_after_error: true,
     ..PLAIN
 };
 

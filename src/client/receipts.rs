@@ -1,9 +1,9 @@
 //! Receipts that were asked for. Each of the caller's ends in exactly one event.
 
-use super::commands::write_ids;
+use super::probe::LastWord;
 use super::{Client, Event, Outcome, UnknownReason, hash};
 use crate::connection::{Connection, Index, Key, List, Slot, Table, Timer, Timestamp, kind};
-use crate::wire::{self, Command, Frame};
+use crate::wire::{self, Frame};
 
 type ReceiptSlot = Slot<kind::Receipt>;
 
@@ -19,16 +19,6 @@ pub(super) struct Receipts {
     held: List<kind::Receipt>,
     last_serial: u64,
     pub(super) last_word: LastWord,
-}
-
-/// What stands in for the receipt of DISCONNECT, where the broker may drop that.
-#[derive(Default)]
-pub(super) struct LastWord {
-    /// The ends of the latest frame that was confirmed, and of the latest that only asked for a receipt.
-    confirmed_end: u64,
-    asked_end: u64,
-    /// The frame just before DISCONNECT was confirmed.
-    pub(super) is_confirmed: bool,
 }
 
 #[derive(Default)]
@@ -53,6 +43,8 @@ pub(super) enum Purpose {
     Settle(Option<Key<kind::Transaction>>),
     Commit(Key<kind::Transaction>),
     Subscribe(Key<kind::Subscription>),
+    /// It only shows how far the broker has got.
+    Probe,
 }
 
 impl Purpose {
@@ -61,7 +53,7 @@ impl Purpose {
         match self {
             Self::Send(transaction) | Self::Settle(transaction) => transaction,
             Self::Commit(transaction) => Some(transaction),
-            Self::Plain | Self::Subscribe(_) => None,
+            Self::Plain | Self::Subscribe(_) | Self::Probe => None,
         }
     }
 }
@@ -196,15 +188,19 @@ impl Connection<Client> {
         };
         self.note_that_it_confirms();
         let end = self.role.receipts.table[slot].end;
-        if let Some(error) = self.role.errors.behind(doubt, end, matches!(purpose, Purpose::Settle(_))) {
+        let undoing =
+            matches!(purpose, Purpose::Settle(_) | Purpose::Commit(_)).then(|| self.undoing_error()).flatten();
+        if let Some(error) = undoing.or(self.role.errors.behind(doubt, end, matches!(purpose, Purpose::Settle(_)))) {
             self.resolve_receipt(slot, Outcome::Unknown(UnknownReason::Error(error.clone())));
         } else if matches!(purpose, Purpose::Settle(_)) && self.role.profile.answers_acks_early {
             self.role.receipts.table[slot].is_early = true;
         } else {
             self.role.receipts.last_word.confirmed_end = end;
             self.resolve_receipt(slot, Outcome::Confirmed);
-            if let Purpose::Send(_) = purpose {
-                self.note_processed_through(end);
+            match purpose {
+                Purpose::Send(_) => self.note_processed_through(end),
+                Purpose::Probe => self.decide_suspects(end),
+                _ => {}
             }
         }
         if let Purpose::Subscribe(key) = purpose {
@@ -240,30 +236,6 @@ impl Connection<Client> {
         self.disconnect_if_drained();
     }
 
-    /// Makes sure that the broker has confirmed the last frame, if DISCONNECT would not show that.
-    /// Returns whether there is now a receipt to wait for.
-    pub(super) fn ask_for_last_word(&mut self) -> bool {
-        let (role, written) = (&mut self.role, self.link.outbox.written());
-        if !role.profile.drops_last_receipt || role.lost_framing.is_some() {
-            return false;
-        }
-        let last_word = &mut role.receipts.last_word;
-        last_word.is_confirmed = last_word.confirmed_end == written;
-        if last_word.is_confirmed || last_word.asked_end == written || self.link.timers.is_off(Timer::Closing) {
-            return false;
-        }
-        // An empty transaction has no effect, and DISCONNECT aborts it.
-        let serial = Some(self.next_transaction_serial());
-        self.queue_command(
-            Command::Begin,
-            Some((None, Purpose::Plain)),
-            &|writer| write_ids(writer, serial, None),
-            &|_| {},
-        );
-        self.role.receipts.last_word.asked_end = self.link.outbox.written();
-        true
-    }
-
     /// Ends an open receipt as unknown, in the broker's words if an ERROR may have been about it.
     fn give_up_receipt(&mut self, slot: ReceiptSlot, reason: UnknownReason) {
         let end = self.role.receipts.table[slot].end;
@@ -279,8 +251,20 @@ impl Connection<Client> {
 
     /// Ends the awaited receipts of the frames that end at or before `position` in the output.
     pub(super) fn give_up_receipts_through(&mut self, position: u64, reason: &UnknownReason) {
+        self.give_up_receipts_if(&|_, receipt| receipt.end <= position, reason);
+    }
+
+    /// The same after an ERROR. The receipt of a suspected SUBSCRIBE is still needed to clear it.
+    pub(super) fn give_up_refused_receipts(&mut self, position: u64) {
+        let is_due = |this: &Self, receipt: &Receipt| {
+            receipt.end <= position && !matches!(receipt.purpose, Purpose::Subscribe(key) if this.is_suspect(key))
+        };
+        self.give_up_receipts_if(&is_due, &UnknownReason::TimedOut);
+    }
+
+    fn give_up_receipts_if(&mut self, is_due: &dyn Fn(&Self, &Receipt) -> bool, reason: &UnknownReason) {
         let table = &self.role.receipts.table;
-        let slots = table.slots(self.role.receipts.awaited).filter(|&slot| table[slot].end <= position);
+        let slots = table.slots(self.role.receipts.awaited).filter(|&slot| is_due(self, &table[slot]));
         // Ending one can end others, of the same transaction.
         for key in slots.map(|slot| table.key(slot)).collect::<alloc::vec::Vec<_>>() {
             if self.role.receipts.contains(key) {

@@ -2,7 +2,7 @@
 //!
 //! Each SUBSCRIBE asks for a receipt. A nameless ERROR is blamed on the oldest unanswered one if no
 //! earlier frame can still fail. Otherwise that one becomes a suspect: if the connection goes on,
-//! its receipt or the lack of one decides, and if it closes, the replay tells.
+//! its receipt or that of a later frame decides, and if it closes, the replay tells.
 
 use alloc::boxed::Box;
 
@@ -117,8 +117,29 @@ impl Connection<Client> {
         self.start_error_window();
     }
 
-    /// The connection has outlived the SUBSCRIBEs up to `position` in the output, so the ones that
-    /// the broker has taken have their receipts by now.
+    /// The connection has outlived the SUBSCRIBEs up to `position` in the output, so a receipt was an
+    /// acceptance. The lack of one may only be a slow broker, until it has answered a later frame.
+    pub(super) fn question_suspects(&mut self, position: u64) {
+        let subscriptions = &mut self.role.subscriptions;
+        let table = &mut subscriptions.table;
+        subscriptions.suspects.retain(|&key| match table.get(key).map(|found| (&found.status, found.end)) {
+            Some((Status::Suspected { has_receipt: true, .. }, end)) if end <= position => {
+                table[key.slot].accept();
+                false
+            }
+            found => matches!(found, Some((Status::Suspected { .. }, _))),
+        });
+        if subscriptions.has_suspects() && self.link.state.check_open().is_ok() {
+            self.queue_probe();
+        }
+    }
+
+    pub(super) fn is_suspect(&self, key: SubscriptionKey) -> bool {
+        self.role.subscriptions.table.get(key).is_some_and(|found| matches!(found.status, Status::Suspected { .. }))
+    }
+
+    /// The broker has got past the SUBSCRIBEs up to `position` in the output, so the ones that it has
+    /// taken have their receipts by now.
     pub(super) fn decide_suspects(&mut self, position: u64) {
         for key in core::mem::take(&mut self.role.subscriptions.suspects) {
             let subscriptions = &mut self.role.subscriptions;
@@ -133,10 +154,12 @@ impl Connection<Client> {
                 // It was refused, but in which words? Asking again will tell.
                 Status::Suspected { error: None, .. } => {
                     (subscriptions.table[key.slot].status, subscriptions.has_refused) = (Status::Refused, true);
-                    self.start_error_window();
                 }
                 _ => {}
             }
+        }
+        if self.role.subscriptions.has_refused {
+            self.start_error_window();
         }
     }
 

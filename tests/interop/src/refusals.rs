@@ -49,8 +49,8 @@ pub fn has_words(error: &Frame, words: &str) -> bool {
     format!("{} {}", error.summary(), String::from_utf8_lossy(error.body())).contains(words)
 }
 
-/// What Artemis and RabbitMQ say to any frame, between a refusal and the close.
-const WHILE_CLOSING: [&str; 2] = ["Connection is not valid", "Processing error"];
+/// What Artemis and RabbitMQ say to other frames, between a refusal and the close.
+const WHILE_CLOSING: [&str; 4] = ["Connection is not valid", "failed to ack", "Error committing", "Processing error"];
 const MISSING_EXCHANGE: Refusal = Refusal::at("/exchange/missing", "no exchange 'missing'").closing();
 const BAD_SELECTOR: Refusal = Refusal::with("selector", "= =", Some("= ="));
 
