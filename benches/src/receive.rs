@@ -144,7 +144,7 @@ fn ack(bench: &mut Bench, work: &str, stream: &Stream, reads_headers: bool) {
             let read = || [message.id(), message.destination(), message.header("content-type").unwrap()];
             1 + message.body().len() as u64
                 + if reads_headers {
-                    read().iter().map(|text| black_box(text.to_str().unwrap()).len() as u64).sum()
+                    read().iter().map(|text| black_box(&*text.to_str().unwrap()).len() as u64).sum()
                 } else {
                     0
                 }

@@ -45,11 +45,11 @@ impl<'a> Text<'a> {
 
     /// The unescaped text, if it is UTF-8. Allocates only if there is an escape.
     #[cfg(feature = "alloc")]
-    #[inline]
+    #[inline(always)]
     pub fn to_str(&self) -> Result<Cow<'a, str>, core::str::Utf8Error> {
-        match self.to_bytes() {
-            Cow::Borrowed(bytes) => str::from_utf8(bytes).map(Cow::Borrowed),
-            Cow::Owned(bytes) => String::from_utf8(bytes).map(Cow::Owned).map_err(|error| error.utf8_error()),
+        match self.as_plain() {
+            Some(plain) => str::from_utf8(plain).map(Cow::Borrowed),
+            None => String::from_utf8(self.rebuilt().unescaped()).map(Cow::Owned).map_err(|error| error.utf8_error()),
         }
     }
 
@@ -84,9 +84,9 @@ impl<'a> Text<'a> {
     }
 
     /// The text, if it has no escape to undo.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn as_plain(&self) -> Option<&'a [u8]> {
-        (!self.escaped || self.find_escape().is_none()).then_some(self.wire)
+        (!self.escaped || find_escape(self.wire).is_none()).then_some(self.wire)
     }
 
     /// The unescaped text, in parts.
@@ -97,25 +97,12 @@ impl<'a> Text<'a> {
                 return unescaped.take();
             }
             let wire = rest.wire;
-            let Some((at, byte)) = rest.escaped.then(|| rest.find_escape()).flatten() else {
+            let Some((at, byte)) = rest.escaped.then(|| find_escape(wire)).flatten() else {
                 return Some(core::mem::take(&mut rest.wire));
             };
             (rest.wire, unescaped) = (&wire[at + 2..], Some(byte));
             Some(&wire[..at])
         })
-    }
-
-    /// The first escape and its meaning. An undefined one, which only MESSAGE and ERROR can hold, is text.
-    #[inline]
-    fn find_escape(&self) -> Option<(usize, &'static [u8])> {
-        let mut at = 0;
-        loop {
-            at += lanes::find(&self.wire[at..], b'\\')?;
-            if let Some(byte) = unescape(*self.wire.get(at + 1)?) {
-                return Some((at, byte));
-            }
-            at += 1;
-        }
     }
 
     fn unescapes_to(&self, plain: &[u8]) -> bool {
@@ -134,6 +121,19 @@ impl<'a> Text<'a> {
             let invalid = (!chunk.invalid().is_empty()).then_some(char::REPLACEMENT_CHARACTER);
             chunk.valid().chars().chain(invalid)
         })
+    }
+}
+
+/// The first escape and its meaning. An undefined one, which only MESSAGE and ERROR can hold, is text.
+#[inline]
+fn find_escape(wire: &[u8]) -> Option<(usize, &'static [u8])> {
+    let mut at = 0;
+    loop {
+        at += lanes::find(&wire[at..], b'\\')?;
+        if let Some(byte) = unescape(*wire.get(at + 1)?) {
+            return Some((at, byte));
+        }
+        at += 1;
     }
 }
 

@@ -9,6 +9,9 @@ type Stream = (Vec<Plain>, Option<DecodeError>);
 
 /// The vector scan agrees with the reference parser, however the input is split.
 pub fn decode(u: &mut Unstructured<'_>) -> Result<()> {
+    if one_in(u, 3)? {
+        return super::salvage::salvage(u);
+    }
     let version = generate::version(u)?;
     let mut limits = Limits::default();
     if one_in(u, 4)? {
@@ -20,6 +23,8 @@ pub fn decode(u: &mut Unstructured<'_>) -> Result<()> {
         input.extend(generate::wire(u)?);
     }
     let whole = parse_whole(&input, version, limits);
+    let first = wire::parse(&input, version, limits).ok().flatten().map(|(frame, _)| Plain::from(frame));
+    assert_eq!(first.as_ref(), whole.0.first());
     assert_eq!(decode_in_steps(&input, step, version, limits), whole, "Decoder on {}", input.escape_ascii());
     assert_eq!(parse_in_steps(&input, step, version, limits), whole, "Parser on {}", input.escape_ascii());
     Ok(())

@@ -89,6 +89,26 @@ pub fn wire(u: &mut Unstructured<'_>) -> Result<Vec<u8>> {
     Ok(frame)
 }
 
+/// A MESSAGE that may be over either limit or have a wrong length, and whose body may hold a frame.
+pub fn large_message(u: &mut Unstructured<'_>) -> Result<Vec<u8>> {
+    let eol = *u.choose(&["\n", "\n", "\r\n"])?;
+    let body = "x".repeat(u.int_in_range(0..=40)?) + u.choose(&["", "", "\0MESSAGE\nforged:yes\n\n"])?;
+    let mut head = format!("MESSAGE{eol}");
+    for _ in 0..u.int_in_range(0..=5)? {
+        let name =
+            u.choose(&["subscription:", "ack:", "message-id:", "destination:", "x:", "ack", "content-length:"])?;
+        // The longest line that is kept of an oversized head has 4096 bytes.
+        let len = if one_in(u, 16)? { u.int_in_range(4076..=4096)? } else { *u.choose(&[1, 1, 9, 150])? };
+        head += &format!("{name}{}{eol}", "0".repeat(len));
+    }
+    match u.int_in_range(0..=11)? {
+        0 | 1 => {}
+        2 => head += &format!("content-length:{}{eol}", u.choose(&["3", "abc", "4294967295", "4294967296"])?),
+        _ => head += &format!("content-length:{}{eol}", body.len()),
+    }
+    Ok(format!("{head}{eol}{body}\0{eol}").into())
+}
+
 /// Small marks and sizes, so that short runs meet them.
 pub fn settings<R: Role>(u: &mut Unstructured<'_>, config: Config<R>) -> Result<Config<R>> {
     Ok(config

@@ -16,6 +16,7 @@ mod frames;
 mod generate;
 mod pair;
 mod reference;
+mod salvage;
 mod server;
 mod watch;
 

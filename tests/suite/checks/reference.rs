@@ -9,7 +9,7 @@ pub struct Plain {
     pub body: Vec<u8>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     UnknownCommand,
     NotUtf8(usize),
@@ -46,10 +46,7 @@ impl From<DecodeError> for Fault {
 
 /// `is_first` says that `input` is the start of the stream.
 pub fn parse(input: &[u8], is_first: bool, version: Version, limits: Limits) -> Result<Option<(Plain, usize)>, Fault> {
-    let mut frame = input;
-    while let Some(rest) = frame.strip_prefix(b"\n").or(frame.strip_prefix(b"\r\n")) {
-        frame = rest;
-    }
+    let frame = without_eols(input);
     let Some(line) = frame.iter().position(|&byte| byte == b'\n').map(|end| &frame[..end]) else {
         let is_sockjs = is_first && (frame.starts_with(b"o") || frame.starts_with(b"[\""));
         return if frame.len() < 12 && !is_sockjs || frame == b"UNSUBSCRIBE\r" {
@@ -87,6 +84,59 @@ pub fn parse(input: &[u8], is_first: bool, version: Version, limits: Limits) -> 
         Some(0) => Ok(Some((Plain { command, headers, body: rest[..body_len].into() }, used))),
         Some(_) => Err(Fault::Terminator),
     }
+}
+
+fn without_eols(mut input: &[u8]) -> &[u8] {
+    while let Some(rest) = input.strip_prefix(b"\n").or(input.strip_prefix(b"\r\n")) {
+        input = rest;
+    }
+    input
+}
+
+/// Where the input goes on after an unreadable message.
+#[derive(Debug, PartialEq)]
+pub enum Rest {
+    After(usize),
+    /// The input ends inside the message.
+    Awaited,
+    WrongTerminator,
+    Lost,
+}
+
+/// What a client makes of the frame that [`parse`] refused with `cause`.
+pub fn salvage(input: &[u8], cause: Fault, version: Version, limits: Limits) -> Result<Option<(Plain, Rest)>, Fault> {
+    let frame = without_eols(input);
+    let line = [&b"MESSAGE\n"[..], b"MESSAGE\r\n"].into_iter().find(|line| frame.starts_with(line)).ok_or(cause)?;
+    let rules =
+        Rules { command: Command::Message, version, is_crlf: version == Version::V1_2 || line.contains(&b'\r') };
+    let longest = 64 * limits.max_head;
+    let Some(Head { mut headers, length, len }) = rules.head(&frame[..frame.len().min(longest)], line.len())? else {
+        return if frame.len() >= longest { Err(cause) } else { Ok(None) };
+    };
+    let mut is_length_usable = matches!(cause, Fault::HeadTooLarge | Fault::BodyTooLarge);
+    if cause == Fault::HeadTooLarge {
+        let mut wanted = vec!["content-length:", "subscription:", "ack:", "message-id:", "destination:"];
+        let mut lines = frame.split_inclusive(|&byte| byte == b'\n').skip(1);
+        headers.retain(|(name, _)| {
+            let line = lines.next().unwrap();
+            let is_first = wanted.extract_if(.., |start| line.starts_with(start.as_bytes())).count() == 1;
+            is_length_usable &= !(is_first && line.len() > 4096 && name == b"content-length");
+            is_first && line.len() <= 4096
+        });
+    }
+    let body = &frame[len..];
+    let body_len = match length {
+        Some(digits) if !digits.iter().all(u8::is_ascii_digit) => None,
+        Some(digits) => str::from_utf8(&digits).unwrap().parse::<u32>().ok().map(|len| len as usize),
+        None => Some(body.iter().position(|&byte| byte == 0).unwrap_or(body.len())),
+    };
+    let rest = match body_len.filter(|_| is_length_usable).map(|len| (len, body.get(len))) {
+        None => Rest::Lost,
+        Some((_, None)) => Rest::Awaited,
+        Some((len, Some(0))) => Rest::After(input.len() - body.len() + len + 1),
+        Some(_) => Rest::WrongTerminator,
+    };
+    Ok(Some((Plain { command: Command::Message, headers, body: Vec::new() }, rest)))
 }
 
 struct Rules {
