@@ -254,10 +254,11 @@ impl Connection<Client> {
         self.give_up_receipts_if(&|_, receipt| receipt.end <= position, reason);
     }
 
-    /// The same after an ERROR. The receipt of a suspected SUBSCRIBE is still needed to clear it.
+    /// The same after an ERROR. A SUBSCRIBE keeps its receipt, without which it could never be accepted.
     pub(super) fn give_up_refused_receipts(&mut self, position: u64) {
         let is_due = |this: &Self, receipt: &Receipt| {
-            receipt.end <= position && !matches!(receipt.purpose, Purpose::Subscribe(key) if this.is_suspect(key))
+            receipt.end <= position
+                && !matches!(receipt.purpose, Purpose::Subscribe(key) if this.unanswered_end(key).is_some())
         };
         self.give_up_receipts_if(&is_due, &UnknownReason::TimedOut);
     }

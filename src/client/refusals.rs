@@ -62,7 +62,7 @@ impl Connection<Client> {
     }
 
     /// The end of its SUBSCRIBE in the output, if that has left and is still unanswered.
-    fn unanswered_end(&self, key: SubscriptionKey) -> Option<u64> {
+    pub(super) fn unanswered_end(&self, key: SubscriptionKey) -> Option<u64> {
         let subscription = self.role.subscriptions.table.get(key).filter(|found| found.status.is_unanswered())?;
         Some(subscription.end).filter(|&end| end <= self.link.outbox.taken())
     }
@@ -132,10 +132,6 @@ impl Connection<Client> {
         if subscriptions.has_suspects() && self.link.state.check_open().is_ok() {
             self.queue_probe();
         }
-    }
-
-    pub(super) fn is_suspect(&self, key: SubscriptionKey) -> bool {
-        self.role.subscriptions.table.get(key).is_some_and(|found| matches!(found.status, Status::Suspected { .. }))
     }
 
     /// The broker has got past the SUBSCRIBEs up to `position` in the output, so the ones that it has

@@ -35,11 +35,6 @@ impl Refusal {
         self.words.is_some()
     }
 
-    /// Whether the ERROR is about this refusal, or about a later frame that the closing broker has met.
-    pub fn may_cause(&self, error: &Frame) -> bool {
-        self.explains(error) || self.closes && WHILE_CLOSING.iter().any(|words| has_words(error, words))
-    }
-
     pub fn explains(&self, error: &Frame) -> bool {
         self.words.is_some_and(|words| has_words(error, words))
     }
@@ -49,8 +44,6 @@ pub fn has_words(error: &Frame, words: &str) -> bool {
     format!("{} {}", error.summary(), String::from_utf8_lossy(error.body())).contains(words)
 }
 
-/// What Artemis and RabbitMQ say to other frames, between a refusal and the close.
-const WHILE_CLOSING: [&str; 4] = ["Connection is not valid", "failed to ack", "Error committing", "Processing error"];
 const MISSING_EXCHANGE: Refusal = Refusal::at("/exchange/missing", "no exchange 'missing'").closing();
 const BAD_SELECTOR: Refusal = Refusal::with("selector", "= =", Some("= ="));
 

@@ -18,6 +18,7 @@ public class Peer {
         broker.addConnector("tcp://127.0.0.1:" + (port + 3));
         broker.addConnector("stomp://127.0.0.1:" + port);
         broker.start();
+        System.out.println("Server startup complete");
         broker.waitUntilStopped();
     }
 }

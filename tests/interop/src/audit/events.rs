@@ -79,8 +79,15 @@ impl Sequence {
             self.history.allowances.push(Allowance::InFlightAtUnsubscribe);
             return Ok(());
         }
-        let is_asked_for = self.session().refusals.iter().any(|refusal| refusal.may_cause(error));
-        ensure!(is_asked_for, "the library drew an ERROR: {}", error.summary());
+        let session = self.session();
+        if let Some(refusal) = session.refusals.iter().find(|refusal| refusal.explains(error)) {
+            session.is_closing |= refusal.closes;
+            return Ok(());
+        }
+        // RabbitMQ can say this of a later frame before it names the refusal that has ended its channel.
+        let is_early = has_words(error, "Processing error") && session.refusals.iter().any(|refusal| refusal.closes);
+        ensure!(session.is_closing || is_early, "the library drew an ERROR: {}", error.summary());
+        self.history.allowances.push(Allowance::WhileClosing);
         Ok(())
     }
 

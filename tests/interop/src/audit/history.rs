@@ -70,6 +70,8 @@ pub struct Receipt {
 #[derive(Default)]
 pub struct Session {
     pub was_cut: bool,
+    /// The broker has sent an ERROR after which it closes.
+    pub is_closing: bool,
     /// The refusals that the sequence has asked for.
     pub refusals: Vec<&'static Refusal>,
 }

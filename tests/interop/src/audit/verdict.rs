@@ -21,6 +21,8 @@ pub enum Allowance {
     AckBehindRefusal,
     /// RabbitMQ sends an ERROR for each message that was in flight at UNSUBSCRIBE.
     InFlightAtUnsubscribe,
+    /// A broker that is closing for one refusal also refuses the frames behind it.
+    WhileClosing,
 }
 
 #[derive(Default)]
