@@ -91,7 +91,7 @@ impl Acks {
             Some(id) => id.as_wire(),
             None => message.header("message-id")?.as_wire(),
         };
-        if wire::find(id, 0).is_some() {
+        if wire::contains(id, 0) {
             return None;
         }
         self.last_serial += 1;

@@ -5,7 +5,7 @@ use bytes::{Buf, Bytes, BytesMut};
 
 use super::buffer::Buffer;
 use super::{Salvaged, salvage::Recovery};
-use crate::wire::{Command, DecodeError, Frame, Limits, Parser, Piece, Version};
+use crate::wire::{Command, DecodeError, Frame, Layout, Limits, Parser, Piece, Version};
 
 /// Turns a stream of bytes into owned frames, without a session.
 ///
@@ -177,6 +177,18 @@ impl Decoder {
         self.buffer.bytes.advance(self.with_lf(len));
     }
 
+    /// Moves the stored input out, so that code which changes the connection can read a frame in
+    /// place. The decoder must not be used until it has the input back.
+    #[inline(always)]
+    pub(crate) fn lend(&mut self) -> Loan {
+        Loan { stored: core::mem::take(&mut self.buffer.bytes), layout: self.parser.layout() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn give_back(&mut self, loan: Loan) {
+        self.buffer.bytes = loan.stored;
+    }
+
     /// Brokers end each frame with an LF. Taking it along is cheaper than dropping it later.
     #[inline(always)]
     fn with_lf(&self, len: usize) -> usize {
@@ -217,6 +229,19 @@ impl Decoder {
 
     pub(crate) fn trim(&mut self, is_quiet: bool) {
         if is_quiet { self.buffer.release() } else { self.buffer.review() }
+    }
+}
+
+pub(crate) struct Loan {
+    stored: BytesMut,
+    layout: Layout,
+}
+
+impl Loan {
+    /// The frame that was measured.
+    #[inline(always)]
+    pub(crate) fn frame(&self, len: usize) -> Frame<&[u8]> {
+        Frame::new(&self.stored[..len], self.layout)
     }
 }
 

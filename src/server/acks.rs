@@ -2,7 +2,7 @@
 
 use super::incoming::required;
 use super::named::IdHasher;
-use super::{Event, Server, Tags};
+use super::{Receipt, Server, Tags};
 use crate::connection::kind::Delivery;
 use crate::connection::{AckMode, Cause, Connection, Entry, Index, Key, Ledger, Slot, Violation};
 use crate::wire::{Frame, Text, Version};
@@ -73,8 +73,13 @@ impl ByMessageId {
 }
 
 impl Connection<Server> {
+    /// What the event has to say, or `None` if the frame leaves nothing to do.
     #[inline(always)]
-    pub(super) fn on_verdict(&mut self, verdict: Verdict, frame: &Frame) -> Result<Option<Event>, Cause> {
+    pub(super) fn on_verdict(
+        &mut self,
+        verdict: Verdict,
+        frame: &Frame<&[u8]>,
+    ) -> Result<Option<(Tags, Option<Receipt>)>, Cause> {
         let (transaction, receipt) = (self.named_transaction(frame)?.map(|key| key.slot), self.receipt_id(frame)?);
         let Some(slot) = self.find_delivery(frame)? else {
             self.answer_receipt(receipt);
@@ -97,16 +102,12 @@ impl Connection<Server> {
             }
             None => in_flight.unsettled.settle(&role.hasher, slot, is_cumulative, &mut tags),
         }
-        let receipt = self.note_receipt(receipt);
-        Ok(Some(match verdict {
-            Verdict::Ack => Event::Ack { tags, receipt },
-            Verdict::Nack => Event::Nack { tags, frame: frame.clone(), receipt },
-        }))
+        Ok(Some((tags, self.note_receipt(receipt))))
     }
 
     /// The unsettled delivery that the frame names, or `None` if it has raced an UNSUBSCRIBE.
     #[inline(always)]
-    fn find_delivery(&mut self, frame: &Frame) -> Result<Option<Slot<Delivery>>, Violation> {
+    fn find_delivery(&mut self, frame: &Frame<&[u8]>) -> Result<Option<Slot<Delivery>>, Violation> {
         // Clients mix the versions' headers up, so either one is taken.
         let id = match self.version() {
             Version::V1_2 => required(frame, "id").or_else(|missing| frame.header("message-id").ok_or(missing))?,
@@ -121,7 +122,7 @@ impl Connection<Server> {
         {
             return Ok(Some(key.slot));
         }
-        let (found, newest) = (self.find_by_message_id(id, frame), self.role.newest_handed_back);
+        let (found, newest) = (self.find_by_message_id(id.rebuilt(), frame), self.role.newest_handed_back);
         // A message id says nothing of its age, so any UNSUBSCRIBE that handed one back excuses it.
         if found.is_some() || (1..=newest).contains(&key.map_or(1, |key| key.serial)) {
             return Ok(found);
@@ -130,7 +131,7 @@ impl Connection<Server> {
     }
 
     /// A topic's message has the same id on each subscription. Unless one is named, the oldest wins.
-    fn find_by_message_id(&mut self, id: Text<'_>, frame: &Frame) -> Option<Slot<Delivery>> {
+    fn find_by_message_id(&mut self, id: Text<'_>, frame: &Frame<&[u8]>) -> Option<Slot<Delivery>> {
         let role = &mut self.role;
         let subscription = match frame.header("subscription") {
             Some(id) => Some(role.subscriptions.find(&role.hasher, id)?),

@@ -8,7 +8,12 @@ use crate::wire::{Command, Frame, Text, Version};
 
 impl Connection<Server> {
     #[inline(always)]
-    pub(super) fn on_frame(&mut self, frame: Frame) -> Option<Event> {
+    pub(super) fn on_frame(&mut self, len: usize) -> Option<Event> {
+        let frame = self.link.decoder.peek(len);
+        if frame.command() == Command::Ack && self.link.state != State::Connecting && frame.body().is_empty() {
+            return self.on_plain_ack(len);
+        }
+        let frame = self.link.decoder.take(len);
         let cause = match frame.command() {
             Command::Send if self.link.state != State::Connecting => {
                 match (
@@ -24,17 +29,34 @@ impl Connection<Server> {
                     (_, Err(limit)) => limit.into(),
                 }
             }
-            Command::Ack if self.link.state != State::Connecting && frame.body().is_empty() => {
-                match self.on_verdict(Verdict::Ack, &frame) {
-                    Ok(event) => return event,
-                    Err(cause) => cause,
-                }
-            }
             _ => match self.on_other_frame(&frame) {
                 Ok(event) => return event,
                 Err(cause) => cause,
             },
         };
+        self.refuse_frame(cause, &frame)
+    }
+
+    /// No event holds an ACK's frame, so it is read in place.
+    #[inline(always)]
+    fn on_plain_ack(&mut self, len: usize) -> Option<Event> {
+        let loan = self.link.decoder.lend();
+        let settled = self.on_verdict(Verdict::Ack, &loan.frame(len));
+        self.link.decoder.give_back(loan);
+        match settled {
+            Ok(settled) => {
+                self.link.decoder.skip(len);
+                settled.map(|(tags, receipt)| Event::Ack { tags, receipt })
+            }
+            Err(cause) => {
+                let frame = self.link.decoder.take(len);
+                self.refuse_frame(cause, &frame)
+            }
+        }
+    }
+
+    #[cold]
+    fn refuse_frame(&mut self, cause: Cause, frame: &Frame) -> Option<Event> {
         self.refuse(cause, frame.header("receipt").map(|id| id.as_wire()));
         None
     }
@@ -50,8 +72,13 @@ impl Connection<Server> {
             return Err(Violation::UnexpectedBody(command).into());
         }
         Ok(Some(match command {
-            Command::Ack => return self.on_verdict(Verdict::Ack, frame),
-            Command::Nack => return self.on_verdict(Verdict::Nack, frame),
+            Command::Ack | Command::Nack => {
+                let verdict = if command == Command::Ack { Verdict::Ack } else { Verdict::Nack };
+                return Ok(self.on_verdict(verdict, &frame.as_borrowed())?.map(|(tags, receipt)| match verdict {
+                    Verdict::Ack => Event::Ack { tags, receipt },
+                    Verdict::Nack => Event::Nack { tags, frame: frame.clone(), receipt },
+                }));
+            }
             Command::Subscribe => self.on_subscribe(frame, receipt)?,
             Command::Unsubscribe => return Ok(self.on_unsubscribe(frame, receipt)?),
             Command::Begin => self.on_begin(frame, receipt)?,
@@ -69,6 +96,6 @@ impl Connection<Server> {
 }
 
 #[inline(always)]
-pub(super) fn required<'a>(frame: &'a Frame, name: &'static str) -> Result<Text<'a>, Violation> {
-    frame.header(name).ok_or(Violation::MissingHeader(frame.command(), name))
+pub(super) fn required<'a>(frame: &'a Frame<impl AsRef<[u8]>>, name: &'static str) -> Result<Text<'a>, Violation> {
+    frame.get(name).ok_or(Violation::MissingHeader(frame.command(), name))
 }

@@ -68,8 +68,8 @@ impl Connection<Server> {
 
     /// The id of the receipt that a frame asks for. It is checked before the frame has any effect.
     #[inline(always)]
-    pub(super) fn receipt_id<'a>(&self, frame: &'a Frame) -> Result<Option<Text<'a>>, Limit> {
-        frame.header("receipt").map(|id| self.role.check_id("receipt", id)).transpose()
+    pub(super) fn receipt_id<'a>(&self, frame: &'a Frame<impl AsRef<[u8]>>) -> Result<Option<Text<'a>>, Limit> {
+        frame.get("receipt").map(|id| self.role.check_id("receipt", id)).transpose()
     }
 
     #[inline(always)]

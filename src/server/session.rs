@@ -208,8 +208,7 @@ impl Session for Server {
 
     #[inline(always)]
     fn on_frame(connection: &mut Connection<Self>, len: usize) -> Option<Event> {
-        let frame = connection.link.decoder.take(len);
-        connection.on_frame(frame)
+        connection.on_frame(len)
     }
 
     fn on_malformed(connection: &mut Connection<Self>, error: DecodeError) {

@@ -51,8 +51,11 @@ impl Connection<Server> {
 
     /// The transaction that a SEND, ACK or NACK is part of.
     #[inline(always)]
-    pub(super) fn named_transaction(&self, frame: &Frame) -> Result<Option<Key<kind::Transaction>>, Violation> {
-        frame.header("transaction").map(|id| self.find_transaction(frame.command(), id)).transpose()
+    pub(super) fn named_transaction(
+        &self,
+        frame: &Frame<impl AsRef<[u8]>>,
+    ) -> Result<Option<Key<kind::Transaction>>, Violation> {
+        frame.get("transaction").map(|id| self.find_transaction(frame.command(), id)).transpose()
     }
 
     fn find_transaction(&self, command: Command, id: Text<'_>) -> Result<Key<kind::Transaction>, Violation> {

@@ -54,10 +54,31 @@ mod bytewise {
 }
 
 /// Whether `test` picks a byte in any of the whole vectors of `bytes`.
-#[cfg(feature = "alloc")]
 #[inline(always)]
 pub(super) fn has_any(bytes: &[u8], test: impl Fn(&[u8; WIDTH]) -> Mask) -> bool {
     bits(bytes.as_chunks().0.iter().fold(Mask::default(), |any, bytes| any | test(bytes))) != 0
+}
+
+/// Whether `bytes` hold `wanted`. Overlapping loads let all the usual lengths of a header take the same branch.
+#[inline(always)]
+pub(crate) fn contains(bytes: &[u8], wanted: u8) -> bool {
+    if !HAS_SHORT_CUTS || !(8..=64).contains(&bytes.len()) {
+        return find(bytes, wanted).is_some();
+    }
+    let test = |bytes: &_| equal(bytes, wanted);
+    if bytes.len() <= 32 {
+        has_any(cover::<8>(bytes).as_flattened(), test)
+    } else {
+        has_any(cover::<16>(bytes).as_flattened(), test)
+    }
+}
+
+/// Four parts that together hold every byte, of which there are from `N` to four times as many.
+#[inline(always)]
+fn cover<const N: usize>(bytes: &[u8]) -> [[u8; N]; 4] {
+    let last = bytes.len() - N;
+    let part = |at: usize| bytes[at..].first_chunk().copied().unwrap_or([0; N]);
+    [part(0), part(last.min(N)), part(last.saturating_sub(N)), part(last)]
 }
 
 /// The first `wanted` in `bytes`, for matches so near that a call to memchr would cost more.
@@ -79,6 +100,17 @@ pub(crate) fn find(bytes: &[u8], wanted: u8) -> Option<usize> {
 #[cfg(test)]
 mod tests {
     use super::{WIDTH, bytewise, vector};
+
+    #[test]
+    fn a_byte_is_found_at_any_place_in_text_of_any_length() {
+        for len in 0..70 {
+            for place in 0..=len {
+                let mut text = [b'x'; 70];
+                text[place] = 0;
+                assert_eq!(super::contains(&text[..len], 0), place < len);
+            }
+        }
+    }
 
     #[test]
     fn the_microcontroller_path_agrees_with_the_vector_path() {

@@ -44,7 +44,8 @@ pub use writer::Writer;
 
 #[cfg(feature = "alloc")]
 pub(crate) use {
-    lanes::find,
+    lanes::{contains, find},
+    layout::Layout,
     number::{decimal_len, leading_number, write_decimal},
     parser::Piece,
     writer::Quirks,

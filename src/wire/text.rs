@@ -11,14 +11,27 @@ use super::{EncodeError, lanes};
 #[derive(Clone, Copy, Default)]
 pub struct Text<'a> {
     wire: &'a [u8],
-    /// Whether a backslash in `wire` starts an escape.
-    escaped: bool,
+    backslash: Backslash,
+}
+
+/// What a backslash on the wire is. It fills a word, since moving a `bool` with its padding stalls.
+#[derive(Clone, Copy, Default, PartialEq)]
+#[repr(usize)]
+enum Backslash {
+    #[default]
+    Text,
+    Escape,
 }
 
 impl<'a> Text<'a> {
     #[inline]
     pub(crate) const fn from_wire(wire: &'a [u8], escaped: bool) -> Self {
-        Self { wire, escaped }
+        Self { wire, backslash: if escaped { Backslash::Escape } else { Backslash::Text } }
+    }
+
+    #[inline(always)]
+    fn is_escaped(&self) -> bool {
+        self.backslash == Backslash::Escape
     }
 
     /// The bytes as they were received, escapes included.
@@ -69,7 +82,7 @@ impl<'a> Text<'a> {
     /// The same text. Around a call to a slow path, it lets the fast path keep its own in registers.
     #[inline(always)]
     pub(crate) fn rebuilt(self) -> Self {
-        Self::from_wire(self.wire, self.escaped)
+        Self::from_wire(self.wire, self.is_escaped())
     }
 
     /// Whether the unescaped text is `plain`.
@@ -79,14 +92,15 @@ impl<'a> Text<'a> {
             self.as_plain() == Some(plain)
         } else {
             // Only escapes can make the wire longer than the text.
-            self.escaped && self.wire.len() > plain.len() && self.unescapes_to(plain)
+            self.is_escaped() && self.wire.len() > plain.len() && self.unescapes_to(plain)
         }
     }
 
     /// The text, if it has no escape to undo.
     #[inline(always)]
     pub(crate) fn as_plain(&self) -> Option<&'a [u8]> {
-        (!self.escaped || find_escape(self.wire).is_none()).then_some(self.wire)
+        (!self.is_escaped() || !lanes::contains(self.wire, b'\\') || find_escape(self.wire).is_none())
+            .then_some(self.wire)
     }
 
     /// The unescaped text, in parts.
@@ -97,7 +111,7 @@ impl<'a> Text<'a> {
                 return unescaped.take();
             }
             let wire = rest.wire;
-            let Some((at, byte)) = rest.escaped.then(|| find_escape(wire)).flatten() else {
+            let Some((at, byte)) = rest.is_escaped().then(|| find_escape(wire)).flatten() else {
                 return Some(core::mem::take(&mut rest.wire));
             };
             (rest.wire, unescaped) = (&wire[at + 2..], Some(byte));
@@ -125,7 +139,6 @@ impl<'a> Text<'a> {
 }
 
 /// The first escape and its meaning. An undefined one, which only MESSAGE and ERROR can hold, is text.
-#[inline]
 fn find_escape(wire: &[u8]) -> Option<(usize, &'static [u8])> {
     let mut at = 0;
     loop {
