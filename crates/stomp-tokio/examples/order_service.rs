@@ -69,7 +69,10 @@ impl Service {
     }
 
     async fn price(&self, request: &Message) -> Result<(), Error> {
-        request.reply(request.body().len().to_string()).await?;
+        // Whoever asked may be gone, and asks again if not.
+        if let Err(error) = request.reply(request.body().len().to_string()).await {
+            tracing::warn!("a price was not delivered: {error}");
+        }
         request.ack().await.map(drop)
     }
 

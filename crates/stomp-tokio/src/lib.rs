@@ -23,3 +23,8 @@ pub use tokio_rustls::rustls;
 pub use transport::{Endpoint, MessageStream, Stream, WebSocketMessage, configure_socket};
 #[cfg(feature = "websocket")]
 pub use transport::{WebSocket, upgrade_response};
+
+/// Compiles the code in the manual.
+#[cfg(all(doctest, feature = "tls"))]
+#[doc = include_str!("../MANUAL.md")]
+struct Manual;

@@ -193,7 +193,9 @@ impl State {
 
     /// Whether the connection waits for a reader, which through TCP makes the broker wait.
     pub(super) fn is_paused(&self) -> bool {
-        self.inboxes.full.is_some()
+        use stomp_proto::State::{Disconnecting, Draining, Open};
+        // A handshake and a close bring few messages, and must not wait.
+        self.inboxes.full.is_some() && matches!(self.connection.state(), Open | Draining | Disconnecting)
     }
 
     fn resume_after(&mut self, id: SubscriptionId) {
@@ -204,7 +206,9 @@ impl State {
 
     /// Ends a full subscription if something else needs the input that stands behind its messages.
     pub(super) fn end_overflow(&mut self, now: Instant) {
-        let Some((id, _)) = self.inboxes.full.filter(|(_, since)| now >= *since + GRACE) else { return };
+        let Some((id, _)) = self.inboxes.full.filter(|(_, since)| now >= *since + GRACE && self.is_paused()) else {
+            return;
+        };
         let is_starved = |inbox: &Inbox| inbox.has_reader && !inbox.has_ended && inbox.queue.is_empty();
         if self.calls.awaits_input()
             || !matches!(self.phase, Phase::Running)

@@ -166,7 +166,7 @@ impl Task<'_> {
         (state.has_news, state.task_waker) = (false, None);
         state.connection.tick(self.clock.timestamp(now));
         state.end_overflow(now);
-        let findings = state.dispatch(now, is_input_over || matches!(self.farewell, Some(Farewell::TimedOut { .. })));
+        let findings = state.dispatch(now, is_input_over);
         state.answer_subscribers();
         state.expire_calls(now);
         state.write_waiting(now);
@@ -192,14 +192,13 @@ impl Task<'_> {
 
     fn go_on_stopping(&mut self, state: &mut super::State, now: Instant) {
         let Phase::Stopping(deadline) = state.phase else { return };
-        if deadline.is_some_and(|deadline| deadline <= now)
-            && (state.is_open() || state.unfinished() > 0 || matches!(self.farewell, Some(Farewell::Disconnecting)))
-        {
-            self.farewell = Some(Farewell::TimedOut { unfinished: state.unfinished() });
-            state.connection.close();
-        } else if self.farewell.is_none() && state.unfinished() == 0 {
+        let unfinished = state.unfinished();
+        if self.farewell.is_none() && unfinished == 0 {
             self.farewell = Some(if state.is_open() { Farewell::Disconnecting } else { Farewell::WhileOffline });
             state.connection.disconnect();
+        } else if deadline.is_some_and(|deadline| deadline <= now) {
+            self.farewell = Some(Farewell::TimedOut { unfinished });
+            state.connection.close();
         }
     }
 

@@ -14,7 +14,7 @@ use crate::support::*;
 const ROUNDS: u32 = 10_000;
 
 /// Polls a call a few times with other work in between, and drops it at a random point.
-async fn maybe<T>(random: &mut Rng, call: impl IntoFuture<Output = T>) -> Option<T> {
+pub async fn maybe<T>(random: &mut Rng, call: impl IntoFuture<Output = T>) -> Option<T> {
     let mut call = pin!(call.into_future());
     for _ in 0..random.u8(0..6) {
         if let Poll::Ready(output) = poll_fn(|cx| Poll::Ready(call.as_mut().poll(cx))).await {

@@ -4,6 +4,7 @@ mod blocking;
 mod cancelling;
 mod connecting;
 mod examples;
+mod memory;
 mod receiving;
 mod requests;
 mod secrets;

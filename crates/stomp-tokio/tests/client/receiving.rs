@@ -183,6 +183,23 @@ async fn a_flooded_subscription_that_nobody_reads_ends_and_holds_up_nothing_else
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_full_subscription_does_not_stop_a_reconnect() {
+    let (client, mut wire, mut server) = connected().await;
+    let (mut messages, id) = wire.subscribe(client.subscribe("/queue/a").buffer_limit(1)).await;
+    for name in ["m1", "m2", "m3"] {
+        wire.deliver(&id, name, name).await;
+    }
+    drop(wire);
+    let mut wire = server.accept().await;
+    wire.confirm_next(Command::Subscribe).await;
+    wire.deliver(&id, "m4", "m4").await;
+    sleep(60 * SECOND).await;
+    for name in ["m1", "m2", "m3", "m4"] {
+        assert_eq!(text(&*next(&mut messages).await), name);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_session_outlives_a_slow_handler() {
     let (broker, client) = Broker::with_client().await.unwrap();
     let mut jobs = client.subscribe("/queue/a").await.unwrap();

@@ -176,7 +176,7 @@ async fn a_broker_that_confirms_nothing_is_answered_with_the_remedy() {
     assert_eq!(started.elapsed().as_secs(), 5);
 
     let shutdown = start(async move { client.shutdown().await }).await;
-    for command in [Command::Subscribe, Command::Send, Command::Send] {
+    for command in [Command::Subscribe, Command::Unsubscribe, Command::Send, Command::Send] {
         wire.expect(command).await;
     }
     wire.confirm_next(Command::Disconnect).await;

@@ -93,7 +93,11 @@ async fn a_silent_broker_costs_only_the_deadline() {
             connected_with(|builder| builder.shutdown_timeout(2 * SECOND), "server:test").await;
         let send = if has_send { Some(start(client.send("/queue/a", "1")).await) } else { None };
         let started = Instant::now();
-        assert_fails(client.shutdown().await, ErrorKind::Unknown, if has_send { "unconfirmed" } else { "not confirmed" });
+        assert_fails(
+            client.shutdown().await,
+            ErrorKind::Unknown,
+            if has_send { "unconfirmed" } else { "not confirmed" },
+        );
         assert_eq!(started.elapsed().as_secs(), if has_send { 2 } else { 1 });
         if let Some(send) = send {
             assert_fails(send.await, ErrorKind::Unknown, "");
