@@ -1,10 +1,7 @@
 //! The UART, clock and console of the MPS2 board. Replace this file for another one.
 
-use core::cell::Cell;
-
-use cortex_m::interrupt::{self, Mutex};
-use cortex_m::peripheral::{SYST, syst::SystClkSource};
-use cortex_m_rt::exception;
+// It provides the critical section that the heap needs.
+use cortex_m as _;
 use semihosting::io::Write;
 use stomp_proto::Timestamp;
 use volatile_register::{RO, RW};
@@ -12,27 +9,38 @@ use volatile_register::{RO, RW};
 const CORE_HZ: u32 = 25_000_000;
 const BAUD: u32 = 921_600;
 
-static MILLIS: Mutex<Cell<u64>> = Mutex::new(Cell::new(0));
-
 /// No device interrupt is used, so the table ends after one entry in place of 240.
 #[unsafe(link_section = ".vector_table.interrupts")]
 #[unsafe(no_mangle)]
 static __INTERRUPTS: [usize; 1] = [0];
 
-#[exception]
-fn SysTick() {
-    interrupt::free(|section| MILLIS.borrow(section).update(|millis| millis + 1));
+/// The board's free-running counter. Unlike a count of interrupts, it loses no time when the core is held up.
+#[repr(C)]
+struct Counter {
+    count: RO<u32>,
+    prescale: RW<u32>,
 }
 
-pub fn start_clock(mut timer: SYST) {
-    timer.set_clock_source(SystClkSource::Core);
-    timer.set_reload(CORE_HZ / 1000 - 1);
-    timer.enable_counter();
-    timer.enable_interrupt();
+pub struct Clock {
+    counter: &'static Counter,
+    millis: u64,
 }
 
-pub fn now() -> Timestamp {
-    Timestamp::from_millis(interrupt::free(|section| MILLIS.borrow(section).get()))
+impl Clock {
+    pub fn start() -> Self {
+        // SAFETY: the board has the counter at this address, and nothing else uses it.
+        unsafe {
+            let counter = &*(0x4002_8018 as *const Counter);
+            counter.prescale.write(CORE_HZ / 1000 - 1);
+            Self { counter, millis: 0 }
+        }
+    }
+
+    /// Call it at least once in 49 days, after which the counter wraps.
+    pub fn now(&mut self) -> Timestamp {
+        self.millis += u64::from(self.counter.count.read().wrapping_sub(self.millis as u32));
+        Timestamp::from_millis(self.millis)
+    }
 }
 
 /// The registers of a CMSDK UART.

@@ -1,13 +1,13 @@
 //! Firmware that speaks STOMP over its UART.
 //!
-//! It reports in, works off the messages in its queue, however large, and leaves on `stop`.
+//! It reports in, works off the messages in its queue, however large, reconnects when the session
+//! is lost, and leaves on `stop`.
 
 #![no_std]
 #![no_main]
 
 mod board;
 mod heap;
-mod memory;
 
 use core::time::Duration;
 
@@ -15,18 +15,17 @@ use stomp_proto::bytes::{Buf, Bytes};
 use stomp_proto::client::{AckToken, Config, Event, Outcome};
 use stomp_proto::{AckMode, Client, Connection, Error, Options};
 
-use board::{Uart, log, log_number};
+use board::{Clock, Uart, log, log_number};
 
 #[cortex_m_rt::entry]
 fn main() -> ! {
     heap::init();
-    // SAFETY: nothing else takes the peripherals.
-    board::start_clock(unsafe { cortex_m::Peripherals::steal() }.SYST);
     const BEAT: Duration = Duration::from_secs(2);
     let config = Config::small_device().credentials("guest", "guest").heart_beat(BEAT, BEAT);
     // Never leaving this scope spares linking the code that drops a connection.
     let mut connection = Connection::client(config);
-    let result = connection.as_mut().map_or(Ok(false), |connection| run(connection, Uart::start()));
+    let result =
+        connection.as_mut().map_or(Ok(false), |connection| run(connection, Uart::start(), &mut Clock::start()));
     if result.is_err() {
         log(&["a call was refused"]);
     }
@@ -40,14 +39,28 @@ fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
     board::exit(false)
 }
 
-/// The drive loop. Returns whether the close was graceful.
-fn run(connection: &mut Connection<Client>, uart: &Uart) -> Result<bool, Error> {
+/// Runs one attempt after another. Returns whether the last one closed gracefully.
+fn run(connection: &mut Connection<Client>, uart: &Uart, clock: &mut Clock) -> Result<bool, Error> {
     // Each unsettled message takes memory, so the broker is to send one at a time.
-    let prefetch = Options::new().header("prefetch-count", "1");
-    connection.subscribe_with("/queue/to-device", AckMode::ClientIndividual, &prefetch)?;
+    connection.subscribe_with("/queue/to-device", AckMode::ClientIndividual, &Options::new().prefetch(1))?;
+    loop {
+        let is_graceful = drive(connection, uart, clock)?;
+        let Some(delay) = connection.reconnect() else { return Ok(is_graceful) };
+        let end = clock.now().as_millis() + delay.as_millis() as u64;
+        // What still arrives belongs to the old session.
+        while clock.now().as_millis() < end {
+            uart.read(&mut [0]);
+        }
+    }
+}
+
+/// The drive loop of one attempt. Returns whether its close was graceful.
+///
+/// A UART has no EOF, so it is the missing heart-beats that tell of a lost link.
+fn drive(connection: &mut Connection<Client>, uart: &Uart, clock: &mut Clock) -> Result<bool, Error> {
     let (mut download, mut outgoing, mut incoming) = (Download::default(), Bytes::new(), [0; 128]);
     loop {
-        connection.tick(board::now());
+        connection.tick(clock.now());
         while let Some(event) = connection.poll_event() {
             if let Event::Closed(reason) = &event {
                 log(&["closed: ", reason.cause().code()]);
@@ -98,11 +111,16 @@ fn handle(connection: &mut Connection<Client>, event: &Event, download: &mut Dow
                 connection.ack(token)?;
             }
         }
+        Event::Unreadable(message) => {
+            // Otherwise the broker would deliver it again, ahead of every other message.
+            log(&["discarded an unreadable message"]);
+            connection.discard(message)?;
+        }
         Event::Error(_) | Event::SubscriptionEnded { .. } => {
             log(&["the broker reports an error"]);
             connection.close();
         }
-        Event::Closed(_) => {}
+        _ => {}
     }
     Ok(())
 }

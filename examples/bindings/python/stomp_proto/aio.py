@@ -171,7 +171,7 @@ class Driver(asyncio.Protocol):
         task = self._loop.create_task(callback)
         task.add_done_callback(on_done)
         # What it sends before its first `await` is to leave at once.
-        self._loop.call_soon(lambda: task.done() or self._turn(offers_room=False))
+        self._loop.call_soon(lambda: None if task.done() else self._turn(offers_room=False))
         return task
 
     def _cancel_callbacks(self) -> list[asyncio.Task[object]]:

@@ -112,12 +112,12 @@ class Calls(unittest.TestCase):
     def test_an_observer_sees_the_new_login_and_a_repr_leaves_the_passcode_out(self) -> None:
         connection, log = Connection(), []
         connection.observe_frames(lambda direction, frame: log.append(f"{direction} {frame.command}: {frame!r}"))
-        connection.reset_login(credentials=("alice", "hunter2"))
+        connection.reset_login(credentials=("alice", "hunter2"), host="orders")
         self.assertEqual(connection.queued_output, len(connection.poll_transmit() or b""))
         connection.receive_bytes(b"CONNECTED\nserver:RabbitMQ/4\n\n\0")
         event = connection.poll_event()
         self.assertTrue(isinstance(event, Connected) and event.broker == "rabbitmq")
-        self.assertRegex("\n".join(log), r"^sent CONNECT: .*alice.*\nreceived CONNECTED: .*$")
+        self.assertRegex("\n".join(log), r"^sent CONNECT: .*orders.*\nreceived CONNECTED: .*$")
         self.assertNotIn("hunter2", log[0])
 
     def test_what_an_observer_raises_is_reported_and_costs_no_output(self) -> None:

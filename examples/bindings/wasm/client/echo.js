@@ -30,11 +30,13 @@ export async function echo(url, queue, count) {
         throw new Error("a message is not the one that was sent");
       }
       event.frame.free();
-      connection.ack(event.token);
-      if (++acked === count) connection.disconnect();
-    } else if (event.kind === "receipt" && event.code === "confirmed") {
-      confirmed++;
-    } else if ("description" in event && !(event.kind === "closed" && event.isGraceful)) {
+      // RabbitMQ 3.10's Web STOMP drops the receipt for DISCONNECT, so the last ack has one of its own.
+      connection.ack(event.token, { receipt: ++acked === count ? count : undefined });
+    } else if (event.kind === "receipt") {
+      if (event.code === "confirmed" && ++confirmed > count) connection.disconnect();
+      // The "closed" event that follows says more.
+      if (event.code !== "confirmed" && event.code !== "closed") throw new Error(event.description);
+    } else if ("description" in event && !(event.kind === "closed" && confirmed > count)) {
       throw new Error(event.description);
     }
   }

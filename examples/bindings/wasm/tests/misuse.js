@@ -117,12 +117,12 @@ test("an observer sees the new login, and a frame's text leaves the passcode out
   /** @type {string[]} */
   const log = [];
   connection.observeFrames((direction, frame) => log.push(`${direction} ${frame.command}: ${frame}`));
-  connection.resetLogin({ credentials: ["alice", "hunter2"] });
+  connection.resetLogin({ credentials: ["alice", "hunter2"], host: "orders" });
   assert.equal(connection.queuedOutput, connection.pollTransmit()?.length);
   connection.receiveBytes("CONNECTED\nserver:RabbitMQ/4\n\n\0");
   const event = connection.pollEvent();
   assert(event?.kind === "connected" && event.broker === "rabbitmq");
-  assert.match(log.join("\n"), /^sent CONNECT: .*alice.*\nreceived CONNECTED: .*$/);
+  assert.match(log.join("\n"), /^sent CONNECT: .*orders.*\nreceived CONNECTED: .*$/);
   assert.doesNotMatch(log[0], /hunter2/);
 });
 
