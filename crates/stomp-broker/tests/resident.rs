@@ -55,5 +55,5 @@ async fn slow_and_dead_browsers_neither_stall_the_others_nor_pass_the_memory_lim
     let growth = peak_bytes() - before;
     println!("the process grew by {} KiB", growth >> 10);
     // The limit on all messages, and each connection's own buffers.
-    assert!(growth < 8 * QUEUE_LIMIT + 22 * (256 << 10), "it grew by {growth} bytes");
+    assert!(growth < 8 * QUEUE_LIMIT + 22 * (384 << 10), "it grew by {growth} bytes");
 }

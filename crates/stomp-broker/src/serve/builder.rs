@@ -2,8 +2,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use stomp_proto::server::Config;
+use stomp_proto::{Direction, Frame};
 
-use super::hooks::{AuthorizeHook, Login, LoginHook, Request};
+use super::hooks::{AuthorizeHook, Login, LoginHook, Observer, Request};
 use super::{Broker, Shared};
 use crate::Router;
 
@@ -15,6 +16,7 @@ pub struct Builder {
     pub(super) config: Config,
     pub(super) login: Option<LoginHook>,
     pub(super) authorize: Option<AuthorizeHook>,
+    pub(super) observer: Option<Observer>,
     #[cfg(feature = "axum")]
     pub(super) origins: Vec<String>,
 }
@@ -26,6 +28,7 @@ impl Builder {
             config: Router::connection_config(),
             login: None,
             authorize: None,
+            observer: None,
             #[cfg(feature = "axum")]
             origins: Vec::new(),
         }
@@ -50,6 +53,14 @@ impl Builder {
     /// The hook runs on the connection's task, so it should not block.
     pub fn authorize(mut self, hook: impl Fn(&Request<'_>) -> bool + Send + Sync + 'static) -> Self {
         self.authorize = Some(Box::new(hook));
+        self
+    }
+
+    /// Shows each frame to `observe`, with a number for its connection. A frame's `Debug` hides secrets.
+    ///
+    /// It runs while the broker is locked, so it must not block, panic or use the broker.
+    pub fn observe_frames(mut self, observe: impl Fn(u64, Direction, Frame<&[u8]>) + Send + Sync + 'static) -> Self {
+        self.observer = Some(Arc::new(observe));
         self
     }
 

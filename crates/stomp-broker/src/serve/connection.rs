@@ -33,6 +33,10 @@ where
     let mut session = Session { seat: Seat::new(shared), entrance, user: User::Anonymous, login: None, alarm: None };
     async move {
         let mut driver = Driver::new(Connection::server(config), stream);
+        if let Some(observe) = session.seat.shared.settings.observer.clone() {
+            let serial = session.seat.serial;
+            driver.connection.observe_frames(move |direction, frame| observe(serial, direction, frame));
+        }
         let ending = poll_fn(|cx| {
             loop {
                 if let Some(ending) = session.step(cx, &mut driver.connection) {

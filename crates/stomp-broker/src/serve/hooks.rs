@@ -4,15 +4,17 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::Deref;
 use std::pin::Pin;
+use std::sync::Arc;
 
-use stomp_proto::Frame;
 use stomp_proto::server::{Connect, Event, Message};
+use stomp_proto::{Direction, Frame};
 
 use crate::destination::{User, name_in};
 
 pub(super) type LoginCheck = Pin<Box<dyn Future<Output = Option<String>> + Send>>;
 pub(super) type LoginHook = Box<dyn Fn(Login) -> LoginCheck + Send + Sync>;
 pub(super) type AuthorizeHook = Box<dyn Fn(&Request<'_>) -> bool + Send + Sync>;
+pub(super) type Observer = Arc<dyn Fn(u64, Direction, Frame<&[u8]>) + Send + Sync>;
 
 #[cfg(feature = "axum")]
 pub(super) type HttpRequest = Box<axum::http::request::Parts>;

@@ -38,7 +38,7 @@ impl Shared {
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, State> {
-        // The host's hooks never run under the lock, so their panics cannot leave the state half changed.
+        // The hooks for logins and permissions run outside the lock, so their panics cannot leave the state half changed.
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -71,6 +71,7 @@ pub(super) fn unlock_and_wake(mut state: MutexGuard<'_, State>) {
 pub(super) struct Seat {
     pub(super) shared: Arc<Shared>,
     pub(super) client: usize,
+    pub(super) serial: u64,
 }
 
 impl Seat {
@@ -78,13 +79,14 @@ impl Seat {
         let mut state = shared.lock();
         let client = state.router.add_client();
         state.last_serial += 1;
-        let task = Task { waker: Waker::noop().clone(), user: None, is_cut: false, serial: state.last_serial };
+        let serial = state.last_serial;
+        let task = Task { waker: Waker::noop().clone(), user: None, is_cut: false, serial };
         if client >= state.tasks.len() {
             state.tasks.resize_with(client + 1, || None);
         }
         state.tasks[client] = Some(task);
         drop(state);
-        Self { shared, client }
+        Self { shared, client, serial }
     }
 }
 

@@ -59,7 +59,8 @@ fn other_destinations_are_refused() {
         unknown.map(|name| (name, "unknown destination")).into_iter().chain([(&*long, "longer")])
     {
         let mut world = World::new();
-        let (sender, subscriber) = (world.connect(), world.subscriber(destination, ""));
+        let (sender, subscriber) = (world.connect(), world.connect());
+        world.write(subscriber, &format!("SUBSCRIBE\nid:s\ndestination:{destination}"), "");
         world.send(sender, destination, &[""]);
         world.refusal(sender, cause);
         world.refusal(subscriber, cause);

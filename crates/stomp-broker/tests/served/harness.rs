@@ -12,7 +12,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A login hook for which everyone's passcode is `secret`.
 pub async fn check_secret(login: Login) -> Option<String> {
-    (login.header("passcode")? == "secret").then(|| login.name())
+    login.passcode_matches("secret").then(|| login.name())
 }
 
 /// Serves the broker at `/ws`.

@@ -2,5 +2,6 @@
 
 mod harness;
 mod hooks;
+mod host;
 mod streams;
 mod websocket;
