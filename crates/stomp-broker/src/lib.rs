@@ -1,4 +1,8 @@
-//! An in-memory STOMP broker to embed.
+#![cfg_attr(feature = "axum", doc = include_str!("../README.md"))]
+#![cfg_attr(
+    not(feature = "axum"),
+    doc = "An in-memory STOMP broker to embed. `Router` is its logic without I/O, and the features `tokio` and `axum` serve it."
+)]
 #![forbid(unsafe_code)]
 
 mod channels;
