@@ -1,0 +1,168 @@
+//! `stomp listen`.
+
+use std::future::poll_fn;
+use std::io::ErrorKind;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::task::Poll;
+use std::time::Duration;
+
+use indicatif::ProgressBar;
+use stomp_tokio::{AckMode, Client, Disposition, Error, Message, Subscription};
+use tokio::time::timeout;
+
+use crate::args::{BrokerArgs, ListenArgs};
+use crate::connect::connect;
+use crate::failure::{Code, Failure, messages_were};
+use crate::interrupt::Interrupt;
+use crate::output::Output;
+use crate::terminal;
+
+/// Enough to hide the round trips, and few enough to leave work for other consumers.
+const PREFETCH: u64 = 256;
+/// Without acks every message that was shown stays in flight, and brokers limit those.
+const MAX_LOOK: u64 = 5000;
+/// More than heart-beats bring, apart from one for each second.
+const HEART_BEAT_BYTES: u64 = 1024;
+
+pub async fn listen(broker: &BrokerArgs, args: ListenArgs, interrupt: &Interrupt) -> Result<(), Failure> {
+    let output = Output::new(args.json)?;
+    let client = interrupt.or(connect(broker)).await?;
+    let browse_header = client.broker().and_then(|broker| broker.browse_header()).filter(|_| args.no_ack);
+    let is_look_limited =
+        args.no_ack && browse_header.is_none() && args.count.is_none_or(|count| count.get() > MAX_LOOK);
+    let mut listener = Listener {
+        wanted: if is_look_limited { MAX_LOOK } else { args.count.map_or(u64::MAX, u64::from) },
+        progress: terminal::progress("written", output.is_file && !broker.trace),
+        subscriptions: Vec::new(),
+        unreadable: Arc::default(),
+        written: 0,
+        client,
+        args,
+        browse_header,
+        output,
+    };
+    let stop = interrupt.or(listener.run()).await;
+    let Listener { client, args, subscriptions, unreadable, written, progress, .. } = listener;
+    drop((subscriptions, progress));
+    let farewell = client.shutdown().await.map_err(Failure::from);
+    // Ctrl-C is the usual way to stop listening.
+    let stop = stop.or_else(|failure| if failure.code == Code::Interrupted { Ok(()) } else { Err(failure) });
+    let left = match unreadable.load(Relaxed) {
+        0 => Ok(()),
+        count => Err(Failure::new(Code::Local, format_args!("{} unreadable", messages_were(count)))),
+    };
+    if is_look_limited && written == MAX_LOOK {
+        terminal::report(&format!("--no-ack shows at most {MAX_LOOK} messages on this broker"));
+    }
+    let result = stop.and(if args.no_ack { Ok(()) } else { farewell }).and(left);
+    result.map_err(|failure| if written == 0 { failure } else { failure.after(messages_were(written) + " written") })
+}
+
+struct Listener {
+    client: Client,
+    args: ListenArgs,
+    /// Set if the subscriptions are the broker's browsers.
+    browse_header: Option<(&'static str, &'static str)>,
+    /// Whichever was served last is last.
+    subscriptions: Vec<Subscription>,
+    output: Output,
+    wanted: u64,
+    written: u64,
+    unreadable: Arc<AtomicU64>,
+    progress: ProgressBar,
+}
+
+impl Listener {
+    /// It can be cancelled only while it waits, and so never between a write and its acks.
+    async fn run(&mut self) -> Result<(), Failure> {
+        for destination in &self.args.destinations {
+            let subscription = self.subscribe(destination).await?;
+            self.subscriptions.push(subscription);
+        }
+        let mut batch = Vec::new();
+        while self.written < self.wanted
+            && let Some(first) = self.next_unless_idle().await
+        {
+            let gathered = self.gather(first, &mut batch);
+            let (whole, flushed) = self.output.flush();
+            self.written += whole as u64;
+            self.progress.inc(whole as u64);
+            for message in batch.drain(..).take(whole).filter(|_| !self.args.no_ack) {
+                message.ack().await?;
+            }
+            match flushed {
+                // Whoever reads the pipe has had enough, as `head` does.
+                Err(error) if error.kind() == ErrorKind::BrokenPipe => break,
+                flushed => flushed.map_err(Failure::output).and(gathered)?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn subscribe(&self, destination: &str) -> Result<Subscription, Error> {
+        let (unreadable, progress) = (self.unreadable.clone(), self.progress.downgrade());
+        let subscribe = self.client.subscribe(destination).on_unreadable(move |message| {
+            unreadable.fetch_add(1, Relaxed);
+            let warning = format!("an unreadable message is left with the broker: {}", message.cause());
+            progress.upgrade().unwrap_or_else(ProgressBar::hidden).suspend(|| terminal::report(&warning));
+            Disposition::Leave
+        });
+        let most = if self.args.no_ack && self.browse_header.is_none() { MAX_LOOK } else { PREFETCH };
+        let mut subscribe = subscribe.prefetch(self.wanted.min(most) as u32);
+        if let Some((name, value)) = self.browse_header {
+            // A browser consumes nothing, but stops at its prefetch unless the messages count as acked.
+            subscribe = subscribe.header(name, value).mode(AckMode::Auto);
+        }
+        self.args.headers.iter().fold(subscribe, |subscribe, (name, value)| subscribe.header(name, value)).await
+    }
+
+    /// Takes `first` and what has arrived behind it, so that they share a write.
+    fn gather(&mut self, first: Result<Message, Error>, batch: &mut Vec<Message>) -> Result<(), Failure> {
+        let mut next = Some(first);
+        while let Some(message) = next.transpose()? {
+            if self.browse_header.is_some() && self.client.broker().is_some_and(|broker| broker.ends_browse(&message)) {
+                self.subscriptions.pop();
+                break;
+            }
+            self.output.push(&message);
+            batch.push(message);
+            let wants_more = !self.output.is_full() && self.written + (batch.len() as u64) < self.wanted;
+            next = self.subscriptions.last_mut().filter(|_| wants_more).and_then(Subscription::try_recv);
+        }
+        Ok(())
+    }
+
+    async fn next_unless_idle(&mut self) -> Option<Result<Message, Error>> {
+        let Some(idle) = self.args.idle else { return self.next().await };
+        loop {
+            let before = self.client.stats().bytes_received;
+            match timeout(idle, self.next()).await {
+                Ok(item) => return item,
+                Err(_) if is_silence(self.client.stats().bytes_received - before, idle) => return None,
+                // A large message is still on its way.
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// The next item of any subscription, taking them in turn. `None` once all have ended.
+    async fn next(&mut self) -> Option<Result<Message, Error>> {
+        poll_fn(|cx| {
+            for _ in 0..self.subscriptions.len() {
+                self.subscriptions.rotate_left(1);
+                let last = self.subscriptions.last_mut().expect("the loop is over them");
+                if let ready @ Poll::Ready(_) = pin!(last.next()).poll(cx) {
+                    return ready;
+                }
+            }
+            if self.subscriptions.is_empty() { Poll::Ready(None) } else { Poll::Pending }
+        })
+        .await
+    }
+}
+
+fn is_silence(bytes: u64, time: Duration) -> bool {
+    bytes <= HEART_BEAT_BYTES.saturating_add(time.as_secs())
+}
