@@ -77,7 +77,7 @@ pub(super) struct Acks {
 
 impl Acks {
     /// Notes a message as unsettled, if it has an id that an ack can carry.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(super) fn open(
         &mut self,
         subscription: Slot<Subscription>,
@@ -100,7 +100,7 @@ impl Acks {
     }
 
     /// Forgets a message whose frame has been queued.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(super) fn close(&mut self, slot: Slot<Delivery>, settlement: Settlement, remembered: usize) {
         if settlement == Settlement::Nack {
             self.note_nack(self.ledger.key(slot).serial, remembered);
@@ -189,8 +189,8 @@ impl Connection<Client> {
             }
             None => return Err(Error::CoversOtherTransaction),
         };
-        match transaction {
-            Some(transaction) => self.hold_settlement(transaction, span, settlement, command, options)?,
+        match transaction.zip(self.role.transactions.handlers) {
+            Some((slot, handlers)) => (handlers.hold_settlement)(self, slot, span, settlement, command, options)?,
             None => self.queue_settlement(span, settlement, options)?,
         }
         Ok(Settled::Queued)
@@ -271,7 +271,7 @@ impl Connection<Client> {
 
     /// What settling the unclaimed message at `last` covers, or `None` if that would reach over the
     /// claims of an open transaction other than `own`. Those of a committed one are as good as settled.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     fn span(&self, last: Slot<Delivery>, is_cumulative: bool, own: Option<Slot<Transaction>>) -> Option<Span> {
         let (ledger, mut first) = (&self.role.acks.ledger, last);
         while is_cumulative && let Some(earlier) = ledger.previous(first) {
@@ -286,7 +286,7 @@ impl Connection<Client> {
 
     /// Only the caller's headers can be refused, and they are the same in each frame, so either
     /// all are written or none.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     fn queue_settlement(&mut self, span: Span, settlement: Settlement, options: &Options<'_>) -> Result<(), Error> {
         let mut next = Some(if self.role.settles_one_by_one(settlement) { span.first } else { span.last });
         while let Some(slot) = next {
@@ -312,7 +312,7 @@ impl Connection<Client> {
     }
 
     /// Queues the ACK or NACK for one message.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(super) fn write_settlement(
         &mut self,
         slot: Slot<Delivery>,
@@ -324,7 +324,7 @@ impl Connection<Client> {
         self.link.write(
             if frame == AckFrame::Ack { Command::Ack } else { Command::Nack },
             Payload::default(),
-            #[inline(always)]
+            #[cfg_attr(not(stomp_small_code), inline(always))]
             |writer| {
                 if role.version == Version::V1_2 || role.profile.needs_id_in_acks {
                     writer.echo("id", &entry.id);
@@ -363,7 +363,7 @@ impl Client {
         settlement != Settlement::Ack || !self.profile.has_cumulative_acks
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     fn frame_for(&self, settlement: Settlement, subscription: Slot<Subscription>) -> AckFrame {
         match settlement {
             Settlement::Ack => AckFrame::Ack,

@@ -187,5 +187,6 @@ impl Connection<Client> {
             let failure = self.role.transactions.table[slot].failure.take();
             self.finish_transaction(slot, failure.unwrap_or(Outcome::Unknown(reason)));
         }
+        self.unsubscribe_those_done();
     }
 }

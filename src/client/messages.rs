@@ -6,7 +6,7 @@ use crate::connection::{AckMode, Connection, Key, Owner};
 use crate::wire::{Frame, Version};
 
 impl Connection<Client> {
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(super) fn on_message(&mut self, len: usize) -> Event {
         let frame = self.link.decoder.take(len);
         let token = self.role.note_message(&frame.as_borrowed(), self.link.owner);
@@ -20,7 +20,7 @@ impl Connection<Client> {
 
 impl Client {
     /// Finds the message's subscription, and enters it in the ledger if it needs an ack.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(super) fn note_message(&mut self, frame: &Frame<&[u8]>, owner: Owner) -> AckToken {
         self.errors.take_doubt();
         let id = frame.header("subscription");

@@ -28,6 +28,7 @@ pub use config::Config;
 pub use event::{Connected, EndReason, Event, Outcome, UnknownReason};
 pub use message::{AckToken, Message};
 pub use profile::Broker;
+pub(crate) use profile::is_queue_header;
 pub use refusals::SubscriptionState;
 pub use session::Client;
 pub use unreadable::Unreadable;

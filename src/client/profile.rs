@@ -70,8 +70,6 @@ pub(super) struct Profile {
     pub(super) queue_marker: Option<QueueMarker>,
     pub(super) prefetch: Option<Prefetch>,
     pub(super) stream: Option<Stream>,
-    /// The headers of a SEND that declare or choose a queue.
-    queue_headers: &'static [&'static str],
     /// It names the receipt of a frame that it refuses, so any other ERROR is about a frame with none.
     /// Such an ERROR can come after the receipts of later frames.
     pub(super) names_refusals: bool,
@@ -144,7 +142,7 @@ const BY_COUNT: Prefetch = Prefetch { header: "prefetch-count", unit: 1, max: u1
 const SERVLET_MESSAGE: Option<u32> = Some(8 << 10);
 
 /// The specification has a server close after an ERROR, so nothing takes effect behind a refusal.
-pub(super) const PLAIN: Profile = Profile {
+const PLAIN: Profile = Profile {
     broker: Broker::Plain,
     code: "plain",
     server: None,
@@ -170,7 +168,6 @@ pub(super) const PLAIN: Profile = Profile {
     queue_marker: None,
     prefetch: Some(BY_COUNT),
     stream: None,
-    queue_headers: &[],
     names_refusals: false,
     drops_acks_after_error: false,
     harmless_error: None,
@@ -200,24 +197,6 @@ const RABBITMQ: Profile = Profile {
         start_prefix: "offset=",
         declaration: ("x-queue-type", "stream"),
     }),
-    queue_headers: &[
-        "auto-delete",
-        "durable",
-        "exclusive",
-        "x-dead-letter-exchange",
-        "x-dead-letter-routing-key",
-        "x-expires",
-        "x-max-age",
-        "x-max-length",
-        "x-max-length-bytes",
-        "x-max-priority",
-        "x-message-ttl",
-        "x-queue-name",
-        "x-queue-type",
-        "x-stream-filter-size-bytes",
-        "x-stream-max-segment-size-bytes",
-        "x-stream-offset",
-    ],
     // It sends one for each message that was on its way at UNSUBSCRIBE.
     harmless_error: Some("Subscription not found"),
     subscribes_to_replies: false,
@@ -265,7 +244,6 @@ const ARTEMIS: Profile = Profile {
         value: "ANYCAST",
     }),
     prefetch: Some(Prefetch { header: "consumer-window-size", unit: 1024, max: i32::MAX as u32 }),
-    queue_headers: &["destination-type", "subscription-type"],
     drops_acks_after_error: true,
     ..PLAIN
 };
@@ -300,6 +278,35 @@ const SPRING: Profile = Profile { escapes_in_1_0: true, nack: Nack::Drops, prefe
 /// In the order of [`Broker`].
 static PROFILES: [Profile; 6] = [RABBITMQ, ACTIVEMQ, ARTEMIS, VERTX, SPRING, PLAIN];
 
+/// The headers of a SEND that declare or choose a queue on any broker, since a message may be
+/// forwarded through one broker to another.
+const QUEUE_HEADERS: &[&str] = &[
+    // RabbitMQ
+    "auto-delete",
+    "durable",
+    "exclusive",
+    "x-dead-letter-exchange",
+    "x-dead-letter-routing-key",
+    "x-expires",
+    "x-max-age",
+    "x-max-length",
+    "x-max-length-bytes",
+    "x-max-priority",
+    "x-message-ttl",
+    "x-queue-name",
+    "x-queue-type",
+    "x-stream-filter-size-bytes",
+    "x-stream-max-segment-size-bytes",
+    "x-stream-offset",
+    // Artemis
+    "destination-type",
+    "subscription-type",
+];
+
+pub(crate) fn is_queue_header(name: &[u8]) -> bool {
+    QUEUE_HEADERS.iter().any(|header| header.as_bytes() == name)
+}
+
 impl Profile {
     pub(super) fn recognise(connected: &Frame) -> &'static Self {
         let found = match (connected.header("server"), connected.header("session")) {
@@ -322,12 +329,6 @@ impl Profile {
             unescapes: self.unescapes_in_1_0 && version == Version::V1_0,
             misreads_zero_length: self.misreads_zero_length,
         }
-    }
-
-    /// Whether the header declares or chooses a queue on any broker. A message may be forwarded
-    /// through one broker to another.
-    pub(super) fn is_queue_header(name: &[u8]) -> bool {
-        PROFILES.iter().flat_map(|known| known.queue_headers).any(|header| header.as_bytes() == name)
     }
 }
 

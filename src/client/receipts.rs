@@ -210,8 +210,8 @@ impl Connection<Client> {
 
     pub(super) fn resolve_receipt(&mut self, slot: ReceiptSlot, outcome: Outcome) {
         let Receipt { tag, purpose, .. } = self.role.receipts.remove(slot);
-        match (purpose.transaction(), tag) {
-            (Some(transaction), _) => self.note_answer(transaction, purpose, tag, outcome),
+        match (purpose.transaction().zip(self.role.transactions.handlers), tag) {
+            (Some((transaction, handlers)), _) => (handlers.note_answer)(self, transaction, purpose, tag, outcome),
             (None, Some(tag)) => self.events.push_back(Event::Receipt { tag, outcome }),
             (None, None) => {}
         }

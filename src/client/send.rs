@@ -2,11 +2,11 @@
 
 use super::Client;
 use super::commands::write_ids;
-use super::profile::{Persistence, Profile};
+use super::profile::Persistence;
 use super::receipts::Purpose;
 use crate::codec::{Body, Payload};
-use crate::connection::{Connection, Error, Options};
-use crate::wire::{Command, Text};
+use crate::connection::{Connection, Error, ForwardIn, Options};
+use crate::wire::Command;
 
 impl Connection<Client> {
     /// Queues a message. Only a receipt tells that it arrived: see [`send_with`](Self::send_with).
@@ -49,10 +49,6 @@ impl Connection<Client> {
         let keeps = |name: &str, value: &str| {
             !(name == "persistent" && profile.persistence == Persistence::OnOnly && value.eq_ignore_ascii_case("false"))
         };
-        let forwards = |name: Text<'_>, value: Text<'_>| match name.as_wire() {
-            b"persistent" => !adds_persistent && value == "true",
-            name => !Profile::is_queue_header(name),
-        };
         self.link.write(
             Command::Send,
             body,
@@ -69,7 +65,7 @@ impl Connection<Client> {
                 if adds_binary_type {
                     writer.put(b"content-type:application/octet-stream\n");
                 }
-                options.write_filtered(writer, keeps, &forwards);
+                options.write_filtered(writer, keeps, ForwardIn::Send { adds_persistent });
             },
         )?;
         self.role.errors.note_fallible(self.link.outbox.written());

@@ -10,7 +10,7 @@ use super::commands::write_ids;
 use super::config::Settings;
 use super::errors::Errors;
 use super::probe::LastWord;
-use super::profile::{PLAIN, Profile};
+use super::profile::{Broker, Profile};
 use super::receipts::Receipts;
 use super::reconnect::Backoff;
 use super::subscriptions::Subscriptions;
@@ -61,7 +61,7 @@ impl Client {
             version: shared.versions.newest(),
             shared,
             settings,
-            profile: &PLAIN,
+            profile: Broker::Plain.profile(),
             subscriptions: Subscriptions::default(),
             acks: Acks::default(),
             receipts: Receipts::default(),
@@ -268,9 +268,10 @@ impl Session for Client {
     }
 
     fn wind_up(connection: &mut Connection<Self>) {
-        connection.give_up_transactions();
+        if let Some(handlers) = connection.role.transactions.handlers {
+            (handlers.give_up_all)(connection);
+        }
         connection.give_up_receipts_through(u64::MAX, &UnknownReason::Closed);
-        connection.unsubscribe_those_done();
         connection.suspend_subscriptions();
         connection.role.acks.expire_all();
     }
@@ -294,8 +295,8 @@ impl Session for Client {
         self.acks.ledger.trim();
         self.receipts.trim();
         // The claims of an abandoned transaction still name its slot.
-        if self.acks.ledger.len() == 0 {
-            self.transactions.table.trim();
+        if let Some(handlers) = self.transactions.handlers.filter(|_| self.acks.ledger.len() == 0) {
+            (handlers.trim)(&mut self.transactions.table);
         }
     }
 }

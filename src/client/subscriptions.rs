@@ -163,6 +163,9 @@ impl Subscriptions {
     /// [`find`](Self::find) for the id in a MESSAGE.
     #[inline(always)]
     pub(super) fn find_and_remember(&mut self, id: Text<'_>) -> Option<SubscriptionSlot> {
+        if !crate::wire::HAS_SHORT_CUTS {
+            return self.find(id);
+        }
         let place = usize::from(id.as_wire().last().copied().unwrap_or(0)) % self.recent.len();
         let (slot, print) = (self.recent[place], fingerprint(id.as_wire()));
         if !self.table.at(slot).is_some_and(|subscription| subscription.has_id(id.as_wire(), print)) {

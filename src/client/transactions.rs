@@ -4,6 +4,7 @@ use alloc::vec::Vec;
 
 use super::acks::{Settlement, Span};
 use super::commands::{plain_receipt, write_ids};
+use super::receipts::Purpose;
 use super::{Client, Outcome, UnknownReason};
 use crate::connection::{Connection, Error, Headers, Key, List, Options, Slot, Table, TransactionId, kind};
 use crate::wire::Command;
@@ -13,7 +14,31 @@ pub(super) struct Transactions {
     pub(super) table: Table<kind::Transaction, Transaction>,
     pub(super) all: List<kind::Transaction>,
     last_serial: u64,
+    /// There from the first `begin` on.
+    pub(super) handlers: Option<&'static Handlers>,
 }
+
+/// How the rest of the client calls into the code for transactions. Only `begin` names these
+/// functions, so a linker leaves them out of firmware that has no transactions.
+pub(super) struct Handlers {
+    pub(super) hold_settlement: HoldSettlement,
+    pub(super) note_answer: NoteAnswer,
+    pub(super) abandon_open: fn(&mut Connection<Client>),
+    pub(super) give_up_all: fn(&mut Connection<Client>),
+    pub(super) trim: fn(&mut Table<kind::Transaction, Transaction>),
+}
+
+type HoldSettlement =
+    fn(&mut Connection<Client>, Slot<kind::Transaction>, Span, Settlement, Command, &Options<'_>) -> Result<(), Error>;
+type NoteAnswer = fn(&mut Connection<Client>, Key<kind::Transaction>, Purpose, Option<u64>, Outcome);
+
+static HANDLERS: Handlers = Handlers {
+    hold_settlement: Connection::hold_settlement,
+    note_answer: Connection::note_answer,
+    abandon_open: Connection::abandon_open,
+    give_up_all: Connection::give_up_transactions,
+    trim: Table::trim,
+};
 
 #[derive(Default)]
 pub(super) struct Transaction {
@@ -77,6 +102,7 @@ impl Connection<Client> {
         let serial = self.next_transaction_serial();
         self.queue_transaction_frame(Command::Begin, serial, &headers, options.receipt);
         let transactions = &mut self.role.transactions;
+        transactions.handlers = Some(&HANDLERS);
         let transaction = Transaction { phase: Phase::Open, ..Transaction::default() };
         let key = transactions.table.insert(&mut transactions.all, serial, transaction);
         Ok(TransactionId { owner: self.link.owner, key })
@@ -128,8 +154,7 @@ impl Connection<Client> {
     }
 
     /// Leaves a span of messages to a transaction.
-    #[inline(never)]
-    pub(super) fn hold_settlement(
+    fn hold_settlement(
         &mut self,
         slot: Slot<kind::Transaction>,
         span: Span,
@@ -165,6 +190,12 @@ impl Connection<Client> {
     /// DISCONNECT will abort the open ones. Their messages stay claimed, so that no later
     /// cumulative ack consumes the input of work that was rolled back.
     pub(super) fn abandon_open_transactions(&mut self) {
+        if let Some(handlers) = self.role.transactions.handlers {
+            (handlers.abandon_open)(self);
+        }
+    }
+
+    fn abandon_open(&mut self) {
         let mut next = self.role.transactions.all.first();
         while let Some(slot) = next {
             next = self.role.transactions.table.next(slot);

@@ -33,7 +33,7 @@ impl Buffer {
     }
 
     /// Hands out the first `len` bytes. They are copied if they would keep far more than that alive.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(super) fn take(&mut self, len: usize) -> Bytes {
         let is_copied = self.size > ALWAYS_SHARED && self.size / 4 > len;
         if is_copied { self.take_copy(len) } else { self.bytes.split_to(len) }.freeze()

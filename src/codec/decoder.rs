@@ -55,7 +55,7 @@ impl Decoder {
     }
 
     /// The next whole frame. An error is final: every later call returns it again.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub fn next_frame(&mut self) -> Result<Option<Frame>, DecodeError> {
         Ok(self.measure()?.map(|len| self.take(len)))
     }
@@ -108,7 +108,7 @@ impl Decoder {
     }
 
     /// The length of the next frame, if it is whole. It has to be taken before the next is measured.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(crate) fn measure(&mut self) -> Result<Option<usize>, DecodeError> {
         if self.recovery.is_some() && !self.recover()? {
             return Ok(None);
@@ -160,7 +160,7 @@ impl Decoder {
     }
 
     /// A view of the frame that was measured.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(crate) fn peek(&self, len: usize) -> Frame<&[u8]> {
         Frame::new(&self.buffer.bytes[..len], self.parser.layout())
     }
@@ -190,7 +190,7 @@ impl Decoder {
     }
 
     /// Brokers end each frame with an LF. Taking it along is cheaper than dropping it later.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     fn with_lf(&self, len: usize) -> usize {
         len + usize::from(self.buffer.bytes.get(len) == Some(&b'\n') && !self.parser.is_in_pieces())
     }

@@ -83,7 +83,7 @@ impl Outbox {
     }
 
     /// Queues a whole frame, or nothing. `headers` may run twice.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(crate) fn write(
         &mut self,
         command: Command,

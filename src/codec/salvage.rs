@@ -13,6 +13,8 @@ const HEAD_LIMIT_FACTOR: usize = 64;
 const KEPT_HEADERS: [&[u8]; 5] = [b"content-length", b"subscription", b"ack", b"message-id", b"destination"];
 /// A longer line, counted with its line end, is left out whole: half an id would settle nothing.
 const MAX_KEPT_LINE: usize = 4096;
+/// This much of a line tells whether its header is kept. Storing more of the others could fill a small heap.
+const NAME_ROOM: usize = 16;
 
 /// What could be read of a MESSAGE that cannot be delivered.
 #[derive(Debug)]
@@ -123,10 +125,14 @@ impl OversizedHead {
         let input = &input[..input.len().min(allowed)];
         let mut used = 0;
         while used < input.len() {
-            let rest = &input[used..];
+            let (line, rest) = (&self.kept[self.line_start..], &input[used..]);
+            let (rest, room) = match line.len() {
+                len @ ..NAME_ROOM => (&rest[..rest.len().min(NAME_ROOM - len)], NAME_ROOM),
+                len if KEPT_HEADERS.iter().any(|name| line.starts_with(name)) => (rest, MAX_KEPT_LINE - len),
+                _ => (rest, 0),
+            };
             let line_len = find(rest, b'\n').map(|end| end + 1);
             let part = &rest[..line_len.unwrap_or(rest.len())];
-            let room = self.line_start + MAX_KEPT_LINE - self.kept.len();
             self.kept.extend_from_slice(&part[..part.len().min(room)]);
             used += part.len();
             if line_len.is_some() && self.end_line() {

@@ -30,7 +30,7 @@ pub(crate) struct Link {
     pub(super) bytes_sent: u64,
     /// How often a CONNECT was taken back, to be queued again with other headers.
     pub(crate) frames_replaced: u32,
-    pub(super) observer: Option<Box<Observer>>,
+    pub(super) observer: Option<Box<dyn Observer>>,
     /// What `Closed` will say. It is set exactly in the state `Closing`.
     pub(crate) close_reason: Option<Box<CloseReason>>,
     pub(super) input: Input,

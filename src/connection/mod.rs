@@ -6,6 +6,7 @@ mod drive;
 mod error;
 mod handle;
 mod heart_beat;
+#[cfg_attr(stomp_small_code, path = "index_small.rs")]
 mod index;
 mod inline_bytes;
 mod ledger;
@@ -37,7 +38,7 @@ pub(crate) use {
     inline_bytes::InlineBytes,
     ledger::{Entry, Ledger},
     link::Link,
-    options::{Headers, is_reserved},
+    options::{ForwardIn, Headers, is_reserved},
     role::Session,
     slot::{Key, Slot, kind},
     table::{List, Table},

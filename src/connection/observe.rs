@@ -29,31 +29,34 @@ pub enum Direction {
     Sent,
 }
 
-type Callback = dyn FnMut(Direction, Frame<&[u8]>) + Send + Sync;
+/// A trait object, so that a program that observes nothing links none of this.
+pub(super) trait Observer: Send + Sync {
+    fn see_received(&mut self, frame: Frame<&[u8]>);
+    fn see_sent(&mut self, bytes: &[u8], dialect: Version);
+    /// Forgets a frame that the last transport did not finish.
+    fn restart(&mut self);
+}
 
-pub(super) struct Observer {
-    callback: Box<Callback>,
+struct Callback<F> {
+    call: F,
     /// Output is parsed again as it leaves, which keeps all cost off the writer.
     output: Decoder,
 }
 
-impl Observer {
-    #[cold]
-    pub(super) fn see_received(&mut self, frame: Frame<&[u8]>) {
-        (self.callback)(Direction::Received, frame);
+impl<F: FnMut(Direction, Frame<&[u8]>) + Send + Sync> Observer for Callback<F> {
+    fn see_received(&mut self, frame: Frame<&[u8]>) {
+        (self.call)(Direction::Received, frame);
     }
 
-    #[cold]
-    pub(super) fn see_sent(&mut self, bytes: &[u8], dialect: Version) {
+    fn see_sent(&mut self, bytes: &[u8], dialect: Version) {
         self.output.set_version(dialect);
         self.output.feed(bytes);
         while let Ok(Some(frame)) = self.output.next_frame() {
-            (self.callback)(Direction::Sent, frame.as_borrowed());
+            (self.call)(Direction::Sent, frame.as_borrowed());
         }
     }
 
-    /// Forgets a frame that the last transport did not finish.
-    pub(super) fn restart(&mut self) {
+    fn restart(&mut self) {
         self.output.clear();
     }
 }
@@ -88,6 +91,6 @@ impl<R: Role> Connection<R> {
     /// ```
     pub fn observe_frames(&mut self, observer: impl FnMut(Direction, Frame<&[u8]>) + Send + Sync + 'static) {
         let output = Decoder::new(Limits { max_head: usize::MAX, max_body: usize::MAX });
-        self.link.observer = Some(Box::new(Observer { callback: Box::new(observer), output }));
+        self.link.observer = Some(Box::new(Callback { call: observer, output }));
     }
 }

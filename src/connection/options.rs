@@ -24,10 +24,25 @@ pub struct Options<'a> {
     omits_content_length: bool,
 }
 
-type WriteForwarded = fn(&Options<'_>, &Frame, &mut Writer<'_>, IsWanted<'_>);
+type WriteForwarded = fn(&Options<'_>, &Frame, &mut Writer<'_>, ForwardIn);
 
-/// Whether a forwarded header, by its name and value, is to be passed on.
-type IsWanted<'a> = &'a dyn Fn(Text<'_>, Text<'_>) -> bool;
+/// The kind of frame that a message's headers are forwarded in. It is a value and not a closure, so
+/// that the rules are linked only with [`Options::forward`].
+#[derive(Clone, Copy)]
+pub(crate) enum ForwardIn {
+    Send { adds_persistent: bool },
+    Other,
+}
+
+impl ForwardIn {
+    fn passes(self, name: Text<'_>, value: Text<'_>) -> bool {
+        match (self, name.as_wire()) {
+            (Self::Send { adds_persistent }, b"persistent") => !adds_persistent && value == "true",
+            (Self::Send { .. }, name) => !crate::client::is_queue_header(name),
+            (Self::Other, _) => true,
+        }
+    }
+}
 
 /// Headers that outlive their call, for a frame that is written later.
 #[derive(Clone, Default)]
@@ -132,24 +147,19 @@ impl<'a> Options<'a> {
 
     #[inline(always)]
     pub(crate) fn write(&self, writer: &mut Writer<'_>) {
-        self.write_filtered(writer, |_, _| true, &|_, _| true);
+        self.write_filtered(writer, |_, _| true, ForwardIn::Other);
     }
 
-    /// Writes the caller's headers that `keeps` picks, and the forwarded ones that `forwards` picks.
+    /// Writes the caller's headers that `keeps` picks, and the forwarded ones that suit the frame.
     #[inline(always)]
-    pub(crate) fn write_filtered(
-        &self,
-        writer: &mut Writer<'_>,
-        keeps: impl Fn(&str, &str) -> bool,
-        forwards: IsWanted<'_>,
-    ) {
+    pub(crate) fn write_filtered(&self, writer: &mut Writer<'_>, keeps: impl Fn(&str, &str) -> bool, frame: ForwardIn) {
         for (name, value) in &self.headers {
             if keeps(name, value) {
                 writer.header(name, value);
             }
         }
         if let Some((message, write)) = self.forwarded {
-            write(self, message, writer, forwards);
+            write(self, message, writer, frame);
         }
         if self.omits_content_length {
             writer.without_content_length();
@@ -200,7 +210,7 @@ pub(crate) fn is_reserved(command: Command, name: &[u8]) -> bool {
     has(reserved) || has(&["content-length", "receipt", "transaction"])
 }
 
-fn write_forwarded(options: &Options<'_>, message: &Frame, writer: &mut Writer<'_>, is_wanted: IsWanted<'_>) {
+fn write_forwarded(options: &Options<'_>, message: &Frame, writer: &mut Writer<'_>, frame: ForwardIn) {
     let is_free = |name: &Text<'_>| {
         !is_reserved(Command::Message, name.as_wire()) && !options.headers.iter().any(|(set, _)| *name == **set)
     };
@@ -210,7 +220,7 @@ fn write_forwarded(options: &Options<'_>, message: &Frame, writer: &mut Writer<'
     headers.dedup_by_key(|(_, (name, _))| name.as_wire());
     headers.sort_unstable_by_key(|(position, _)| *position);
     for (_, (name, value)) in headers {
-        if is_wanted(name, value) {
+        if frame.passes(name, value) {
             // One header that cannot be carried must not hold the message back.
             let _ = writer.try_header(name, value);
         }

@@ -54,7 +54,7 @@ impl<K: Copy, T: Default> Table<K, T> {
 
     /// Adds a slot at the end of `list`. It still holds its last value, whose allocations can be
     /// used again.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(crate) fn occupy(&mut self, list: &mut List<K>, serial: u64) -> (Key<K>, &mut T) {
         if self.first_free.existing().is_none() {
             self.add_free_slot();
@@ -89,7 +89,7 @@ impl<K: Copy, T: Default> Table<K, T> {
     }
 
     /// Frees a slot, leaving its value in place.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(crate) fn free(&mut self, list: &mut List<K>, slot: Slot<K>) -> &mut T {
         self.unlink(list, slot);
         self.len -= 1;
@@ -109,7 +109,7 @@ impl<K: Copy, T: Default> Table<K, T> {
         self.link(to, slot);
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     fn link(&mut self, list: &mut List<K>, slot: Slot<K>) {
         let previous = core::mem::replace(&mut list.last, slot);
         *self.nodes.get_mut(previous.position()).map_or(&mut list.first, |node| &mut node.next) = slot;
@@ -117,7 +117,7 @@ impl<K: Copy, T: Default> Table<K, T> {
         (node.previous, node.next) = (previous, Slot::NONE);
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     fn unlink(&mut self, list: &mut List<K>, slot: Slot<K>) {
         let Node { previous, next, .. } = self.nodes[slot.position()];
         *self.nodes.get_mut(previous.position()).map_or(&mut list.first, |node| &mut node.next) = next;

@@ -36,7 +36,7 @@ impl<B> Frame<B> {
 #[cfg(feature = "alloc")]
 impl<B: AsRef<[u8]>> Frame<B> {
     /// `header` for code that takes both kinds of frame.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(crate) fn get(&self, name: &str) -> Option<Text<'_>> {
         self.layout.header(self.bytes.as_ref(), name)
     }
@@ -50,7 +50,7 @@ impl<'a> Frame<&'a [u8]> {
     }
 
     /// The value of the first header of that name.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub fn header(&self, name: &str) -> Option<Text<'a>> {
         self.layout.header(self.bytes, name)
     }
@@ -89,7 +89,7 @@ impl Frame {
     }
 
     /// The value of the first header of that name.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub fn header(&self, name: &str) -> Option<Text<'_>> {
         self.layout.header(&self.bytes, name)
     }

@@ -18,18 +18,18 @@ mod vector {
 
     pub(crate) type Mask = wide::i8x16;
 
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(crate) fn equal(bytes: &[u8; 16], wanted: u8) -> Mask {
         cast::<_, Mask>(*bytes).simd_eq(Mask::splat(wanted as i8))
     }
 
     /// The bytes under `floor`, and all that are not ASCII.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(crate) fn below(bytes: &[u8; 16], floor: u8) -> Mask {
         cast::<_, Mask>(*bytes).simd_lt(Mask::splat(floor as i8))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(crate) fn bits(mask: Mask) -> u32 {
         mask.to_bitmask()
     }
@@ -82,7 +82,7 @@ fn cover<const N: usize>(bytes: &[u8]) -> [[u8; N]; 4] {
 }
 
 /// The first `wanted` in `bytes`, for matches so near that a call to memchr would cost more.
-#[inline(always)]
+#[cfg_attr(not(stomp_small_code), inline(always))]
 pub(crate) fn find(bytes: &[u8], wanted: u8) -> Option<usize> {
     let Some(last) = bytes.last_chunk().filter(|_| HAS_SHORT_CUTS) else {
         return bytes.iter().position(|&byte| byte == wanted);

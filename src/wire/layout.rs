@@ -44,12 +44,12 @@ impl Layout {
         layout
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(crate) fn command(&self) -> Command {
         Command::from_number(self.initials[COMMAND])
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     fn flags(&self) -> u8 {
         self.initials[FLAGS]
     }
@@ -80,18 +80,18 @@ impl Layout {
         self.has(CRLF)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(super) fn without_cr<'a>(&self, line: &'a [u8]) -> &'a [u8] {
         without_cr(line, self.flags())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(super) fn without_padding<'a>(&self, value: &'a [u8]) -> &'a [u8] {
         value_text(value, self.flags()).as_wire()
     }
 
     /// Remembers the line of that number, which is at `position` and begins with `initial`.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(super) fn note(&mut self, number: usize, position: usize, initial: u8) {
         if HAS_SHORT_CUTS && number <= LAST_NOTED {
             (self.initials[number], self.starts[number]) = (initial, position as u16);
@@ -150,7 +150,7 @@ impl Layout {
 }
 
 /// An owned frame includes the LF that brokers write after its NUL, which is cheaper than dropping it.
-#[inline(always)]
+#[cfg_attr(not(stomp_small_code), inline(always))]
 pub(super) fn without_lf(frame: &[u8]) -> &[u8] {
     match frame {
         [.., 0, b'\n'] => &frame[..frame.len() - 1],
@@ -159,12 +159,12 @@ pub(super) fn without_lf(frame: &[u8]) -> &[u8] {
 }
 
 /// Whether the name looks the same on the wire in every version. Free for a literal.
-#[inline(always)]
+#[cfg_attr(not(stomp_small_code), inline(always))]
 fn is_spelled_as_is(name: &[u8]) -> bool {
     name.iter().fold(true, |all, byte| all & !matches!(byte, b':' | b'\\' | b'\n' | b'\r'))
 }
 
-#[inline(always)]
+#[cfg_attr(not(stomp_small_code), inline(always))]
 fn without_cr(line: &[u8], flags: u8) -> &[u8] {
     match line {
         [line @ .., b'\r'] if flags & CRLF != 0 => line,
@@ -172,7 +172,7 @@ fn without_cr(line: &[u8], flags: u8) -> &[u8] {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(not(stomp_small_code), inline(always))]
 fn value_text(mut value: &[u8], flags: u8) -> Text<'_> {
     while flags & PADDED != 0
         && let [b' ', rest @ ..] = value

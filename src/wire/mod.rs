@@ -31,7 +31,7 @@ mod version;
 mod writer;
 
 /// On a microcontroller flash is dearer than time, so the short cuts are left out.
-const HAS_SHORT_CUTS: bool = !cfg!(stomp_small_code);
+pub(crate) const HAS_SHORT_CUTS: bool = !cfg!(stomp_small_code);
 
 pub use command::Command;
 pub use error::{DecodeError, EncodeError, Excerpt, HeaderFault};

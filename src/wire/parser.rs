@@ -105,7 +105,7 @@ impl Parser {
     }
 
     /// Parses on through `input`. After an error the stream cannot be read further.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub fn parse<'a>(&mut self, input: &'a [u8]) -> Result<Parsed<'a>, DecodeError> {
         let Some(len) = self.measure(input)? else {
             return Ok(None);
@@ -160,7 +160,7 @@ impl Parser {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     fn measure_head(&mut self, frame: &[u8]) -> Result<Option<usize>, DecodeError> {
         let limit = self.limits.max_head.min(self.max_frame as usize);
         let head = &frame[..frame.len().min(limit)];
@@ -190,7 +190,7 @@ impl Parser {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     fn measure_counted(&mut self, frame: &[u8], len: u64) -> Result<Option<usize>, DecodeError> {
         if len > self.safe_body as u64 && len > self.max_body() as u64 {
             return self.too_large(Some(len));
@@ -206,7 +206,7 @@ impl Parser {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     fn measure_open(&mut self, frame: &[u8], searched: usize) -> Result<Option<usize>, DecodeError> {
         let head_len = self.scan.layout.head_len as usize;
         let unsearched = frame.get(head_len + searched..).unwrap_or_default();

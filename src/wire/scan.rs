@@ -55,7 +55,7 @@ struct Cursor {
 }
 
 impl Scan {
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(super) fn new(command: Command, command_len: usize, version: Version) -> Self {
         let is_crlf = version == Version::V1_2 || command_len == command.as_str().len() + 2;
         let is_escaped = command.is_escaped_in(version);
@@ -74,7 +74,7 @@ impl Scan {
     }
 
     /// Reads on through `frame`, which is at most `u32::MAX` long, and says whether the head is complete.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(super) fn resume(&mut self, frame: &[u8]) -> Result<bool, DecodeError> {
         let is_strict = !self.layout.command().has_foreign_headers();
         // A constant gives the loop a copy without the checks.
@@ -85,7 +85,7 @@ impl Scan {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     fn read(&mut self, frame: &[u8], is_strict: bool) -> Result<bool, DecodeError> {
         let (mut cursor, mut padded) = (self.resume_at, None);
         loop {
@@ -131,7 +131,7 @@ impl Scan {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     fn read_suspects(&mut self, frame: &[u8], cursor: &mut Cursor, suspects: usize) -> Result<(), DecodeError> {
         if suspects != 0 {
             let suspects = suspects & !usize::from(cursor.is_in_escape);
@@ -176,7 +176,7 @@ impl Scan {
         DecodeError::MalformedHeader { offset: end + 1, fault: HeaderFault::EmptyName }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     fn finish(&mut self, frame: &[u8], head_len: usize, is_strict: bool) -> Result<bool, DecodeError> {
         self.layout.head_len = head_len as u32;
         if HAS_SHORT_CUTS && head_len > u16::MAX.into() {
@@ -190,7 +190,7 @@ impl Scan {
     }
 
     /// The length that the complete head at the start of `frame` declares.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(super) fn content_length(&self, frame: &[u8]) -> Result<Option<u64>, DecodeError> {
         if self.length_at == 0 {
             return Ok(None);
@@ -235,7 +235,7 @@ impl Scan {
 /// ```
 ///
 /// A carry out of the block is a name that goes on in the next one.
-#[inline(always)]
+#[cfg_attr(not(stomp_small_code), inline(always))]
 fn unfinished_names(line_ends: usize, colons: usize, is_in_name: &mut u16) -> usize {
     let starts = line_ends << 1 | usize::from(*is_in_name);
     let (sum, carries_on) = (!(line_ends | colons)).overflowing_add(starts);
@@ -244,7 +244,7 @@ fn unfinished_names(line_ends: usize, colons: usize, is_in_name: &mut u16) -> us
 }
 
 /// A bit for each byte of the block that `test` picks.
-#[inline(always)]
+#[cfg_attr(not(stomp_small_code), inline(always))]
 fn mark(window: &Window, test: impl Fn(&[u8; WIDTH]) -> Mask) -> usize {
     let chunks = window[..BLOCK].as_chunks().0.iter().rev();
     chunks.fold(0, |marks, bytes| marks << WIDTH | lanes::bits(test(bytes)) as usize)

@@ -30,7 +30,7 @@ enum Escapes {
 
 impl<'a> Writer<'a> {
     /// Starts a frame at the beginning of `out`.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub fn new(out: &'a mut [u8], command: Command, version: Version) -> Self {
         let escapes = match version {
             _ if !command.is_escaped_in(version) => Escapes::Nothing,
@@ -69,7 +69,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Adds a header, or leaves the frame as it was.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(crate) fn try_header(&mut self, name: Text<'_>, value: Text<'_>) -> Result<(), HeaderFault> {
         if name.is_empty() {
             return Err(HeaderFault::EmptyName);
@@ -81,7 +81,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Ends the head.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(crate) fn end_head(&mut self, body: &[u8]) -> Result<(), EncodeError> {
         if let Some(refusal) = &self.refusal {
             return Err(*refusal);
@@ -98,7 +98,7 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(crate) fn put_body(&mut self, body: &[u8]) {
         if let Some([room @ .., nul]) = self.advance(body.len() + 1) {
             *nul = 0;
@@ -115,7 +115,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Adds bytes that are known to need no escaping.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(crate) fn put(&mut self, bytes: &[u8]) {
         if let Some(room) = self.advance(bytes.len()) {
             room.copy_from_slice(bytes);
@@ -133,7 +133,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Counts `len` bytes as written, and returns their place if they fit.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     fn advance(&mut self, len: usize) -> Option<&mut [u8]> {
         let start = self.len;
         self.len += len;
@@ -141,7 +141,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Writes the line as it is, and starts it over if that turns out not to be enough.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     fn put_line(&mut self, name: Text<'_>, value: Text<'_>, is_name_plain: bool) -> Result<(), HeaderFault> {
         let (start, raw_name, raw_value) = (self.len, name.as_wire(), value.as_wire());
         if let Some(room) = self.advance(raw_name.len() + raw_value.len() + 2).filter(|_| HAS_SHORT_CUTS)
@@ -222,7 +222,7 @@ impl Writer<'_> {
     }
 
     /// Gives a peer's id back byte for byte. Not every peer escapes and unescapes ids alike.
-    #[inline(always)]
+    #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(crate) fn echo(&mut self, name: &str, wire: &[u8]) {
         if let Some(room) = self.advance(name.len() + wire.len() + 2) {
             fill(fill(fill(fill(room, name.as_bytes()), b":"), wire), b"\n");
@@ -251,7 +251,7 @@ pub(crate) struct Quirks {
 }
 
 /// Copies `bytes` to the start of `room`, and returns the rest.
-#[inline(always)]
+#[cfg_attr(not(stomp_small_code), inline(always))]
 fn fill<'a>(room: &'a mut [u8], bytes: &[u8]) -> &'a mut [u8] {
     let (start, rest) = room.split_at_mut(bytes.len());
     start.copy_from_slice(bytes);
