@@ -3,12 +3,13 @@ from typing import Literal, Self, TypeAlias, TypedDict, Unpack, final
 
 from typing_extensions import disjoint_base
 
-from .events import Broker, Event, Unreadable
+from .events import Event, Unreadable
 
 __all__ = ["AckToken", "Connection", "Frame", "Message", "Stats", "Subscription", "Transaction"]
 
 _AckMode: TypeAlias = Literal["auto", "client", "client-individual"]
 _Settled: TypeAlias = Literal["queued", "not-needed", "expired"]
+_Broker: TypeAlias = Literal["rabbitmq", "activemq", "artemis", "vertx", "spring", "plain"]
 _State: TypeAlias = Literal[
     "dialling", "connecting", "open", "draining", "disconnecting", "closing", "closed", "stopped"
 ]
@@ -20,7 +21,7 @@ class _Login(TypedDict, total=False):
     headers: _Headers
 
 class _Settings(_Login, total=False):
-    broker: Broker
+    broker: _Broker
     versions: Iterable[Literal["1.0", "1.1", "1.2"]]
     limits: tuple[int, int]
     heart_beat: tuple[int, int]
@@ -139,7 +140,7 @@ class Connection:
     @property
     def state(self) -> _State: ...
     @property
-    def broker(self) -> Broker | None:
+    def broker(self) -> _Broker | None:
         """The kind of broker that this session is with, or None outside a session."""
     @property
     def stats(self) -> Stats: ...

@@ -5,8 +5,6 @@ from typing import Literal, TypeAlias
 
 from ._native import AckToken, Frame, Message, Subscription
 
-Broker: TypeAlias = Literal["rabbitmq", "activemq", "artemis", "vertx", "spring", "plain"]
-
 
 @dataclass(frozen=True, slots=True)
 class Connected:
@@ -15,7 +13,7 @@ class Connected:
     version: Literal["1.0", "1.1", "1.2"]
     heart_beat: tuple[int, int]
     frame: Frame
-    broker: Broker
+    broker: Literal["rabbitmq", "activemq", "artemis", "vertx", "spring", "plain"]
 
 
 @dataclass(frozen=True, slots=True)
