@@ -19,6 +19,9 @@ pub trait Library: Clone + Send + Sync + 'static {
     /// Returns once the broker has confirmed the message.
     fn send(&self, load: &Load) -> impl Future<Output = ()> + Send;
 
+    /// Sends all of the load's messages without confirmations.
+    fn flood(&self, load: &Load) -> impl Future<Output = ()> + Send;
+
     /// Subscribes, and takes and acks the load's messages.
     fn consume(&self, load: &Load) -> impl Future<Output = ()> + Send;
 
@@ -42,6 +45,12 @@ impl Library for Ours {
 
     async fn send(&self, load: &Load) {
         self.0.send(&load.destination, &load.body[..]).await.unwrap();
+    }
+
+    async fn flood(&self, load: &Load) {
+        for _ in 0..load.count {
+            self.0.send(&load.destination, &load.body[..]).unconfirmed().await.unwrap();
+        }
     }
 
     async fn consume(&self, load: &Load) {
@@ -70,12 +79,13 @@ impl Library for Iridium {
     }
 
     async fn send(&self, load: &Load) {
-        let mut frame = Frame::new("SEND").header("destination", &load.destination).set_body(&load.body[..]);
-        // The headers that our client adds by itself for a broker with storage.
-        if load.is_stored {
-            frame = frame.header("persistent", "true").header("destination-type", "ANYCAST");
+        self.0.send_frame_confirmed(frame(load), Duration::from_secs(60)).await.unwrap();
+    }
+
+    async fn flood(&self, load: &Load) {
+        for _ in 0..load.count {
+            self.0.send_frame(frame(load)).await.unwrap();
         }
-        self.0.send_frame_confirmed(frame, Duration::from_secs(60)).await.unwrap();
     }
 
     async fn consume(&self, load: &Load) {
@@ -96,4 +106,10 @@ impl Library for Iridium {
     async fn close(self) {
         self.0.close().await.unwrap();
     }
+}
+
+fn frame(load: &Load) -> Frame {
+    let frame = Frame::new("SEND").header("destination", &load.destination).set_body(&load.body[..]);
+    // The headers that our client adds by itself for a broker with storage.
+    if load.is_stored { frame.header("persistent", "true").header("destination-type", "ANYCAST") } else { frame }
 }

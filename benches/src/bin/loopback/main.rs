@@ -32,6 +32,12 @@ async fn main() {
         for (name, size, count) in SIZES {
             beside_iridium(name, &Load::new(&servers.mio, size, count), true).await;
         }
+        let load = to_nobody(&servers, 200_000);
+        let [ours, theirs] =
+            rounds(async || [work::flood::<Ours>(&load).await, work::flood::<Iridium>(&load).await]).await;
+        let row = Row::new("Unconfirmed sends, 64 B", ours, Iridium::NAME, theirs);
+        row.print_rate();
+        row.print_cpu();
     }
     if wants("round-trip") {
         round_trips(&servers).await;
@@ -44,11 +50,21 @@ async fn main() {
     }
     if wants("brokers") {
         let base: u16 = env::var("BROKER_PORT_BASE").ok().and_then(|base| base.parse().ok()).expect("BROKER_PORT_BASE");
-        for (name, port, count) in [("RabbitMQ 4", base + 23, 10_000), ("Artemis", base + 43, 2000)] {
-            let load = Load::new(&format!("tcp://127.0.0.1:{port}"), 64, count);
+        for (name, port) in [("RabbitMQ 4", base + 23), ("Artemis", base + 43)] {
+            let (load, ours) =
+                (Load::new(&format!("tcp://127.0.0.1:{port}"), 64, 10_000), Load::new(&servers.mio, 64, 100_000));
+            let [ours, theirs] =
+                rounds(async || [work::through_queue::<Ours>(&ours).await, work::through_queue::<Ours>(&load).await])
+                    .await;
+            Row::new("The example broker, 64 B through a queue, not persistent", ours, name, theirs).print_rate();
             beside_iridium(&format!("64 B, persistent, {name}"), &Load { is_stored: true, ..load }, false).await;
         }
     }
+}
+
+/// A topic without subscribers, so that the broker keeps nothing.
+fn to_nobody(servers: &Servers, count: usize) -> Load {
+    Load { destination: "/topic/nobody".into(), ..Load::new(&servers.mio, 64, count) }
 }
 
 async fn beside_iridium(name: &str, load: &Load, with_cpu: bool) {
@@ -73,8 +89,7 @@ async fn beside_iridium(name: &str, load: &Load, with_cpu: bool) {
 }
 
 async fn round_trips(servers: &Servers) {
-    // A topic without subscribers, so that the broker keeps nothing.
-    let load = Load { destination: "/topic/nobody".into(), ..Load::new(&servers.mio, 64, 10_000) };
+    let load = to_nobody(servers, 10_000);
     let [ours, theirs, echo, blocking] = rounds(async || {
         [
             work::send::<Ours>(&load, 1).await,

@@ -74,13 +74,11 @@ async fn requests(load: &Load) -> Cost {
 }
 
 async fn many_queues<L: Library>(loads: &[Load]) -> Cost {
-    let Ours(client) = Ours::connect(&loads[0]).await;
+    let client = Ours::connect(&loads[0]).await;
     for load in loads {
-        for _ in 0..load.count {
-            client.send(&load.destination, &load.body[..]).unconfirmed().await.unwrap();
-        }
+        client.flood(load).await;
     }
-    client.shutdown().await.unwrap();
+    client.close().await;
     work::consume_all::<L>(loads).await
 }
 

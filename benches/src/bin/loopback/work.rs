@@ -65,6 +65,24 @@ pub async fn send<L: Library>(load: &Load, tasks: usize) -> Cost {
     cost
 }
 
+/// The close counts, since only then has everything left.
+pub async fn flood<L: Library>(load: &Load) -> Cost {
+    let (client, count, load) = (L::connect(load).await, load.count, load.clone());
+    measure(count, async {
+        let client = tokio::spawn(async move {
+            client.flood(&load).await;
+            client
+        });
+        client.await.unwrap().close().await;
+    })
+    .await
+}
+
+/// From a producer to a consumer at the same time, which shows the broker's speed.
+pub async fn through_queue<L: Library>(load: &Load) -> Cost {
+    measure(load.count, async { tokio::join!(flood::<L>(load), consume::<L>(load)) }).await
+}
+
 pub async fn consume<L: Library>(load: &Load) -> Cost {
     consume_all::<L>(std::slice::from_ref(load)).await
 }

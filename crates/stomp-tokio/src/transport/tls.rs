@@ -1,6 +1,7 @@
 use std::io;
 use std::sync::Arc;
 
+use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio::task::spawn_blocking;
 use tokio_rustls::TlsConnector;
@@ -77,11 +78,13 @@ pub(super) async fn connect(
     connector: Option<&TlsConnector>,
     host: &str,
     socket: TcpStream,
-) -> io::Result<TlsStream<TcpStream>> {
+) -> io::Result<TlsStream<BufReader<TcpStream>>> {
     let connector = match connector {
         Some(connector) => connector.clone(),
         // Reading them for each attempt picks up a renewed root.
         None => spawn_blocking(|| TlsOptions::default().connector()).await?.map_err(io::Error::other)?,
     };
+    // rustls asks for only 4 KiB at a time.
+    let socket = BufReader::with_capacity(64 << 10, socket);
     connector.connect(ServerName::try_from(host.to_owned()).map_err(io::Error::other)?, socket).await
 }

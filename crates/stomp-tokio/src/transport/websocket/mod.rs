@@ -96,6 +96,9 @@ impl<S: AsyncRead + AsyncWrite + Unpin> WebSocket<S> {
 
     fn queue(&mut self, opcode: OpCode, payload: &[u8]) -> io::Result<()> {
         let mut header = FrameHeader { opcode, mask: self.is_client.then(rand::random), ..FrameHeader::default() };
+        if self.output.is_empty() {
+            self.output.reserve(WRITE_SIZE + payload.len());
+        }
         header.format(payload.len() as u64, &mut (&mut self.output).writer()).map_err(io::Error::other)?;
         let start = self.output.len();
         self.output.extend_from_slice(payload);
