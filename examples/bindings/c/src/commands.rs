@@ -2,8 +2,8 @@
 
 use std::mem::MaybeUninit;
 
-use stomp_proto::client::Settled;
-use stomp_proto::{AckMode, Options};
+use stomp_proto::client::{AckToken, Settled};
+use stomp_proto::{AckMode, Client, Connection, Error, Options};
 
 use crate::drive::{STOMP_NEVER, StompConnection, with};
 use crate::frame::StompFrame;
@@ -172,10 +172,7 @@ pub unsafe extern "C" fn stomp_ack(
     options: Option<&StompOptions>,
     settled: Option<&mut MaybeUninit<StompSettled>>,
 ) -> StompStatus {
-    with(connection, |this| unsafe {
-        give(settled, this.client.ack_with(required(token)?.handle()?, &read(options)?)?.into());
-        Ok(())
-    })
+    unsafe { settle(connection, token, options, settled, Connection::ack_with) }
 }
 
 /// Asks the broker to deliver a message again. `settled` may be NULL.
@@ -186,10 +183,7 @@ pub unsafe extern "C" fn stomp_nack(
     options: Option<&StompOptions>,
     settled: Option<&mut MaybeUninit<StompSettled>>,
 ) -> StompStatus {
-    with(connection, |this| unsafe {
-        give(settled, this.client.nack_with(required(token)?.handle()?, &read(options)?)?.into());
-        Ok(())
-    })
+    unsafe { settle(connection, token, options, settled, Connection::nack_with) }
 }
 
 /// Has the broker drop a message, or dead-letter it if it is set up to. `settled` may be NULL.
@@ -200,8 +194,18 @@ pub unsafe extern "C" fn stomp_discard(
     options: Option<&StompOptions>,
     settled: Option<&mut MaybeUninit<StompSettled>>,
 ) -> StompStatus {
+    unsafe { settle(connection, token, options, settled, Connection::discard_with) }
+}
+
+unsafe fn settle(
+    connection: Option<&mut StompConnection>,
+    token: Option<&StompAckToken>,
+    options: Option<&StompOptions>,
+    settled: Option<&mut MaybeUninit<StompSettled>>,
+    call: impl FnOnce(&mut Connection<Client>, AckToken, &Options<'_>) -> std::result::Result<Settled, Error>,
+) -> StompStatus {
     with(connection, |this| unsafe {
-        give(settled, this.client.discard_with(required(token)?.handle()?, &read(options)?)?.into());
+        give(settled, call(&mut this.client, required(token)?.handle()?, &read(options)?)?.into());
         Ok(())
     })
 }
