@@ -69,6 +69,11 @@ impl World {
         self.client(id).connection.receive_bytes(format!("{head}\n\n{body}\0").as_bytes());
     }
 
+    /// The client closes its socket behind what it has written.
+    pub fn hang_up(&mut self, id: usize) {
+        self.client(id).connection.receive_eof();
+    }
+
     pub fn set_reading(&mut self, id: usize, is_reading: bool) {
         self.client(id).is_reading = is_reading;
         self.run(id);

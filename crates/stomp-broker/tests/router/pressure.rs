@@ -29,6 +29,20 @@ fn a_producer_waits_ten_seconds_for_room() {
 }
 
 #[test]
+fn a_producer_that_hangs_up_while_it_waits_loses_nothing() {
+    let mut world = World::new();
+    let (producer, filler) = (world.connect(), "x".repeat(LIMIT));
+    [&filler, "waits", "behind it"]
+        .into_iter()
+        .for_each(|body| world.feed(producer, "SEND\ndestination:/queue/a", body));
+    world.hang_up(producer);
+    world.advance(0);
+    world.advance(9_000);
+    let consumer = world.subscriber("/queue/a", "");
+    world.receive(consumer, [&filler, "waits", "behind it"]);
+}
+
+#[test]
 fn a_publisher_with_more_turns_cannot_outrun_a_subscriber_that_reads() {
     let mut world = World::new();
     let (publisher, subscriber, body) = (world.connect(), world.subscriber("/topic/a", ""), "x".repeat(1000));
