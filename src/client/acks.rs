@@ -169,7 +169,7 @@ impl Connection<Client> {
     }
 
     fn settle(&mut self, settlement: Settlement, token: &AckToken, options: &Options<'_>) -> Result<Settled, Error> {
-        if token.requirement != AckRequirement::Nothing {
+        if token.requirement() != AckRequirement::Nothing {
             self.link.owner.check(token.owner)?;
         }
         let command = if settlement == Settlement::Ack { Command::Ack } else { Command::Nack };
@@ -199,7 +199,7 @@ impl Connection<Client> {
     #[inline]
     fn reason_not_to_write(&self, settlement: Settlement, token: &AckToken) -> Result<Option<Settled>, Error> {
         let (role, is_nack) = (&self.role, settlement == Settlement::Nack);
-        match token.requirement {
+        match token.requirement() {
             AckRequirement::Auto if is_nack => return Err(Error::NackInAutoMode),
             AckRequirement::Auto | AckRequirement::Nothing => return Ok(Some(Settled::NotNeeded)),
             AckRequirement::Required => {}
@@ -235,7 +235,7 @@ impl Connection<Client> {
         transaction: Option<Slot<Transaction>>,
         receipt: Option<u64>,
     ) -> Result<Settled, Error> {
-        if let Some(transaction) = transaction.filter(|_| token.requirement == AckRequirement::Required) {
+        if let Some(transaction) = transaction.filter(|_| token.requirement() == AckRequirement::Required) {
             let entry = self.role.acks.ledger.get(token.entry).filter(|_| settled == Settled::NotNeeded);
             let is_repeat = entry.is_some_and(|entry| {
                 entry.claimed_by == Some(transaction)

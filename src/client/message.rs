@@ -1,7 +1,7 @@
 use core::ops::Deref;
 
 use crate::codec::Body;
-use crate::connection::{Error, Key, Options, Owner, SubscriptionId, kind};
+use crate::connection::{Error, Key, Options, Owner, Slot, SubscriptionId, kind};
 use crate::wire::{Command, Frame, Text};
 
 /// A received message. It dereferences to its [`Frame`], for the body and the headers.
@@ -25,8 +25,8 @@ impl Message {
     /// # Ok::<(), stomp_proto::Error>(())
     /// ```
     pub fn new(destination: &str, body: impl Body, options: &Options<'_>) -> Result<Self, Error> {
-        let requirement = AckRequirement::Nothing;
-        let token = AckToken { owner: Owner::NOBODY, subscription: Key::NONE, entry: Key::NONE, requirement };
+        let token =
+            AckToken { owner: Owner::NOBODY, subscription: Key::NONE, entry: AckRequirement::Nothing.without_entry() };
         Ok(Self { frame: options.make_frame(Command::Message, destination, body.as_body())?, token })
     }
 
@@ -76,18 +76,28 @@ impl Deref for Message {
 pub struct AckToken {
     pub(super) owner: Owner,
     pub(super) subscription: Key<kind::Subscription>,
+    /// Also holds the [`AckRequirement`], which keeps an `Event` within the 128 bytes that are moved
+    /// without a call to memcpy.
     pub(super) entry: Key<kind::Delivery>,
-    pub(super) requirement: AckRequirement,
 }
 
 impl AckToken {
     /// The length of the plain form.
     pub const LEN: usize = 33;
 
+    #[inline]
+    pub(super) fn requirement(&self) -> AckRequirement {
+        match self.entry {
+            entry if entry == AckRequirement::Nothing.without_entry() => AckRequirement::Nothing,
+            entry if entry == AckRequirement::Auto.without_entry() => AckRequirement::Auto,
+            _ => AckRequirement::Required,
+        }
+    }
+
     /// A plain form for bindings, valid in this process only. Equal tokens give equal bytes.
     #[inline]
     pub fn to_bytes(self) -> [u8; Self::LEN] {
-        let mut bytes = [self.requirement as u8; _];
+        let mut bytes = [self.requirement() as u8; _];
         let mut room = &mut bytes[1..];
         self.owner.write(&mut room);
         self.subscription.write(&mut room);
@@ -98,15 +108,10 @@ impl AckToken {
     /// The token that gave these bytes. Other bytes give `None`, or a token that settles nothing.
     #[inline]
     pub fn from_bytes(bytes: [u8; Self::LEN]) -> Option<Self> {
-        let requirement =
-            *[AckRequirement::Nothing, AckRequirement::Auto, AckRequirement::Required].get(usize::from(bytes[0]))?;
-        let mut bytes = &bytes[1..];
-        Some(Self {
-            owner: Owner::read(&mut bytes)?,
-            subscription: Key::read(&mut bytes),
-            entry: Key::read(&mut bytes),
-            requirement,
-        })
+        let mut rest = &bytes[1..];
+        let token =
+            Self { owner: Owner::read(&mut rest)?, subscription: Key::read(&mut rest), entry: Key::read(&mut rest) };
+        (token.requirement() as u8 == bytes[0]).then_some(token)
     }
 }
 
@@ -117,6 +122,14 @@ pub(super) enum AckRequirement {
     Nothing,
     Auto,
     Required,
+}
+
+impl AckRequirement {
+    /// A token's `entry` for a message that is not in the ledger. No entry has the serial 0.
+    #[inline]
+    pub(super) const fn without_entry(self) -> Key<kind::Delivery> {
+        Key { serial: 0, slot: Slot::new(self as u32) }
+    }
 }
 
 impl From<Message> for Frame {

@@ -32,19 +32,18 @@ impl Client {
             }
             None => None,
         };
-        let mut token =
-            AckToken { owner, subscription: Key::NONE, entry: Key::NONE, requirement: AckRequirement::Nothing };
+        let mut token = AckToken { owner, subscription: Key::NONE, entry: AckRequirement::Nothing.without_entry() };
         if let Some(slot) = slot {
             token.subscription = self.subscriptions.table.key(slot);
             let subscription = &mut self.subscriptions.table[slot];
             if subscription.mode == AckMode::Auto {
-                token.requirement = AckRequirement::Auto;
+                token.entry = AckRequirement::Auto.without_entry();
             } else if subscription.has_ended() {
-                token.requirement = AckRequirement::Required;
+                token.entry = AckRequirement::Required.without_entry();
             } else {
                 let offset = subscription.stream.advance(frame, self.profile);
                 if let Some(entry) = self.acks.open(slot, frame, self.version, id.is_some(), offset) {
-                    (token.entry, token.requirement) = (entry, AckRequirement::Required);
+                    token.entry = entry;
                 }
             }
         }

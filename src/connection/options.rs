@@ -24,6 +24,9 @@ pub struct Options<'a> {
     omits_content_length: bool,
 }
 
+/// For the calls that take no options, which then need not build and drop any.
+pub(crate) static NO_OPTIONS: Options<'static> = Options::new();
+
 type WriteForwarded = fn(&Options<'_>, &Frame, &mut Writer<'_>, ForwardIn);
 
 /// The kind of frame that a message's headers are forwarded in. It is a value and not a closure, so

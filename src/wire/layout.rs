@@ -6,25 +6,24 @@ use super::{Command, HAS_SHORT_CUTS, Text};
 /// All that a parse learns about a frame, apart from its bytes.
 ///
 /// A frame is moved several times right after it is written, and a load that straddles two recent
-/// stores stalls. So this is three whole vectors, with no padding and no spare value that `Option`
-/// could take for its tag: either would make the compiler cut each move up differently. The size
-/// also keeps a client's `Event` within the 128 bytes that are moved without a call to memcpy.
+/// stores stalls. So this has no padding, and no spare value that `Option` could take for its tag:
+/// either would make the compiler cut each move up differently.
 #[derive(Clone, Copy, Debug)]
 #[repr(C, align(8))]
 pub(crate) struct Layout {
-    /// The first byte of each noted line, so that one comparison finds where a header can be.
-    /// The two bytes that are left over are [`COMMAND`] and [`FLAGS`].
+    /// The first byte of each of the first lines, so that one comparison finds where a header can be.
     initials: [u8; WIDTH],
-    /// Where the first lines after the command start, the blank one included. 0 is no line.
-    starts: [u16; NOTED],
+    /// Where those lines start, the blank one included. 0 is no line.
+    starts: [u16; WIDTH],
     pub(super) head_len: u32,
+    command_len: u16,
+    /// The [`Command`] as a number.
+    command: u8,
+    flags: u8,
 }
 
-const NOTED: usize = 14;
-const COMMAND: usize = NOTED;
-const FLAGS: usize = NOTED + 1;
 /// The last line that is noted has no noted end. It and all later ones are found by reading on.
-const LAST_NOTED: usize = NOTED - 1;
+const LAST_NOTED: usize = WIDTH - 1;
 
 /// Escapes are defined in this frame, and its head may hold one.
 pub(super) const ESCAPED: u8 = 1;
@@ -38,30 +37,29 @@ pub(super) const NOT_ASCII: u8 = 8;
 impl Layout {
     #[inline]
     pub(super) const fn new(command: Command, command_len: u8, flags: u8) -> Self {
-        let mut layout = Self { initials: [0; _], starts: [0; _], head_len: 0 };
-        (layout.initials[COMMAND], layout.initials[FLAGS], layout.starts[0]) =
-            (command as u8, flags, command_len as u16);
-        layout
+        Self {
+            initials: [0; _],
+            starts: [0; _],
+            head_len: 0,
+            command_len: command_len as u16,
+            command: command as u8,
+            flags,
+        }
     }
 
     #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(crate) fn command(&self) -> Command {
-        Command::from_number(self.initials[COMMAND])
-    }
-
-    #[cfg_attr(not(stomp_small_code), inline(always))]
-    fn flags(&self) -> u8 {
-        self.initials[FLAGS]
+        Command::from_number(self.command)
     }
 
     #[inline]
     pub(super) fn has(&self, flag: u8) -> bool {
-        self.flags() & flag != 0
+        self.flags & flag != 0
     }
 
     #[inline]
     pub(super) fn set(&mut self, flag: u8) {
-        self.initials[FLAGS] |= flag;
+        self.flags |= flag;
     }
 
     #[inline]
@@ -72,7 +70,7 @@ impl Layout {
     /// The length of the command's line, its end included.
     #[inline]
     pub(crate) fn command_len(&self) -> usize {
-        self.starts[0].into()
+        self.command_len.into()
     }
 
     #[cfg(feature = "alloc")]
@@ -82,12 +80,12 @@ impl Layout {
 
     #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(super) fn without_cr<'a>(&self, line: &'a [u8]) -> &'a [u8] {
-        without_cr(line, self.flags())
+        without_cr(line, self.flags)
     }
 
-    #[cfg_attr(not(stomp_small_code), inline(always))]
+    #[cold]
     pub(super) fn without_padding<'a>(&self, value: &'a [u8]) -> &'a [u8] {
-        value_text(value, self.flags()).as_wire()
+        value_text(value, self.flags).as_wire()
     }
 
     /// Remembers the line of that number, which is at `position` and begins with `initial`.
@@ -101,8 +99,7 @@ impl Layout {
     /// Sends every look-up down the slow path, for a head that is too long or not whole.
     #[cold]
     pub(super) fn forget_notes(&mut self) {
-        self.initials[..NOTED].fill(0);
-        self.starts = [self.starts[0]; _];
+        (self.initials, self.starts) = ([0; _], [self.command_len; _]);
     }
 
     #[inline]
@@ -118,7 +115,7 @@ impl Layout {
     #[inline]
     fn headers_from<'a>(&self, frame: &'a [u8], line: usize) -> Headers<'a> {
         let rest = frame.get(line.max(self.command_len())..self.head_len as usize).unwrap_or_default();
-        Headers { rest, flags: self.flags() }
+        Headers { rest, flags: self.flags }
     }
 
     #[cfg_attr(not(stomp_small_code), inline(always))]
@@ -131,11 +128,11 @@ impl Layout {
         {
             let mut candidates = lanes::bits(lanes::equal(&self.initials, initial)) | 1 << LAST_NOTED;
             loop {
-                let number = (candidates.trailing_zeros() as usize).min(LAST_NOTED);
+                let number = (candidates.trailing_zeros() as usize) % WIDTH;
                 line = self.starts[number].into();
                 let Some(&next_line) = self.starts.get(number + 1) else { break };
                 match frame.get(line..usize::from(next_line)).and_then(|text| text.strip_prefix(name)) {
-                    Some([b':', value @ .., _]) => return Some(value_text(self.without_cr(value), self.flags())),
+                    Some([b':', value @ .., _]) => return Some(value_text(self.without_cr(value), self.flags)),
                     // A line without a colon may be this name.
                     Some([b'\r' | b'\n', ..]) => break,
                     _ => candidates &= candidates - 1,
@@ -222,7 +219,7 @@ mod tests {
     fn the_usual_headers_are_found_without_reading_other_lines() {
         let input =
             b"MESSAGE\nid:0\nack:1\nsubscription:2\ndestination:3\nmessage-id:4\ncontent-type:5\nredelivered:6\n\
-            correlation-id:7\nreceipt:9\npersistent:a\ncontent-length:0\n\n\0";
+            correlation-id:7\ntransaction:8\nreceipt:9\npersistent:a\ntimestamp:b\ncontent-length:0\n\n\0";
         let (frame, _) = parse(input, Version::V1_2, Limits::default()).unwrap().unwrap();
         // With the line ends gone, reading on from any line finds nothing.
         let joined = input.map(|byte| if byte == b'\n' { b'|' } else { byte });

@@ -133,7 +133,7 @@ impl Parser {
     /// The length of the next frame from its command on, if it is complete.
     #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(crate) fn measure(&mut self, input: &[u8]) -> Result<Option<usize>, DecodeError> {
-        let mut frame = self.unparsed(input);
+        let Some(mut frame) = input.get(self.leading_eols..) else { return Ok(None) };
         if let Stage::Command = self.stage {
             loop {
                 let rest = match frame {

@@ -44,9 +44,9 @@ pub(super) struct Scan {
 /// What one block passes on to the next. It has no padding, whose copy would stall.
 #[derive(Clone, Copy, Debug, Default)]
 struct Cursor {
-    position: u32,
+    position: usize,
     /// Lines that have begun.
-    count: u32,
+    count: usize,
     length_at: u32,
     /// 1 if the current line has had no colon.
     is_in_name: u16,
@@ -66,7 +66,7 @@ impl Scan {
         Self {
             layout: Layout::new(command, command_len as u8, flags),
             // Each line is found by the LF before it, so the scan starts on that of the command.
-            resume_at: Cursor { position: command_len as u32 - 1, ..Cursor::default() },
+            resume_at: Cursor { position: command_len - 1, ..Cursor::default() },
             length_at: 0,
             fault_at: 0,
             is_escaped,
@@ -89,7 +89,7 @@ impl Scan {
     fn read(&mut self, frame: &[u8], is_strict: bool) -> Result<bool, DecodeError> {
         let (mut cursor, mut padded) = (self.resume_at, None);
         loop {
-            let position = cursor.position as usize;
+            let position = cursor.position;
             let window: &Window = match frame.get(position..position + size_of::<Window>()) {
                 Some(window) => window.first_chunk().unwrap_or(&[0; _]),
                 None => {
@@ -110,7 +110,7 @@ impl Scan {
             while line_ends != 0 {
                 let start = line_ends.trailing_zeros() as usize + 1;
                 let (line, first) = (&window[start..], window[start]);
-                self.layout.note(cursor.count as usize, position + start, first);
+                self.layout.note(cursor.count, position + start, first);
                 cursor.count += 1;
                 // Names nearly always start with a letter, and letters come after these in ASCII.
                 if first <= b':' {
@@ -127,7 +127,7 @@ impl Scan {
                 line_ends &= line_ends - 1;
             }
             self.read_suspects(frame, &mut cursor, suspects)?;
-            cursor.position = cursor.position.saturating_add(BLOCK as u32);
+            cursor.position += BLOCK;
         }
     }
 
@@ -135,7 +135,7 @@ impl Scan {
     fn read_suspects(&mut self, frame: &[u8], cursor: &mut Cursor, suspects: usize) -> Result<(), DecodeError> {
         if suspects != 0 {
             let suspects = suspects & !usize::from(cursor.is_in_escape);
-            cursor.is_in_escape = self.check_bytes(frame, cursor.position as usize, suspects)?.into();
+            cursor.is_in_escape = self.check_bytes(frame, cursor.position, suspects)?.into();
         }
         Ok(())
     }
@@ -192,10 +192,12 @@ impl Scan {
     /// The length that the complete head at the start of `frame` declares.
     #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(super) fn content_length(&self, frame: &[u8]) -> Result<Option<u64>, DecodeError> {
-        if self.length_at == 0 {
+        let Some(mut rest) = frame.get(self.length_at as usize..).filter(|_| self.length_at != 0) else {
             return Ok(None);
+        };
+        if self.layout.has(PADDED) {
+            rest = self.layout.without_padding(rest);
         }
-        let rest = self.layout.without_padding(frame.get(self.length_at as usize..).unwrap_or_default());
         match leading_number(rest) {
             Some((len, [b'\n', ..])) => Ok(Some(len)),
             Some((len, [b'\r', b'\n', ..])) if self.layout.has(CRLF) => Ok(Some(len)),
