@@ -9,7 +9,7 @@ use super::receipts::Purpose;
 use super::{AckToken, Client};
 use crate::codec::Payload;
 use crate::connection::kind::{Delivery, Subscription, Transaction};
-use crate::connection::{AckMode, Connection, Error, Key, Ledger, Options, Slot, State};
+use crate::connection::{AckMode, Connection, Error, Key, Ledger, NO_OPTIONS, Options, Slot, State};
 use crate::wire::{self, Command, EncodeError, Frame, Version, Writer};
 
 /// What came of an ack, a nack or a discard. Outside a transaction, races with the broker are not errors.
@@ -135,21 +135,21 @@ impl Connection<Client> {
     /// In `Client` mode this covers the subscription's earlier messages, and nothing else.
     #[inline]
     pub fn ack(&mut self, message: impl Into<AckToken>) -> Result<Settled, Error> {
-        self.ack_with(message, &Options::new())
+        self.ack_with(message, &NO_OPTIONS)
     }
 
     /// [`ack`](Self::ack) with headers, a receipt or a transaction.
     /// If no frame is written, the receipt ends as never sent.
     #[inline]
     pub fn ack_with(&mut self, message: impl Into<AckToken>, options: &Options<'_>) -> Result<Settled, Error> {
-        self.settle(Settlement::Ack, &message.into(), options)
+        self.settle_ack(&message.into(), options)
     }
 
     /// Has the broker deliver a message again. Where the broker would drop it instead, this is
     /// refused with [`Error::NackWouldDrop`].
     /// In `Client` mode this covers the subscription's earlier messages, and nothing else.
     pub fn nack(&mut self, message: impl Into<AckToken>) -> Result<Settled, Error> {
-        self.nack_with(message, &Options::new())
+        self.nack_with(message, &NO_OPTIONS)
     }
 
     /// [`nack`](Self::nack) with headers, a receipt or a transaction.
@@ -160,7 +160,7 @@ impl Connection<Client> {
     /// Has the broker drop a message, or dead-letter it if it is set up to.
     /// In `Client` mode this also discards the subscription's earlier messages, so ack those first.
     pub fn discard(&mut self, message: impl Into<AckToken>) -> Result<Settled, Error> {
-        self.discard_with(message, &Options::new())
+        self.discard_with(message, &NO_OPTIONS)
     }
 
     /// [`discard`](Self::discard) with headers, a receipt or a transaction.
@@ -168,7 +168,17 @@ impl Connection<Client> {
         self.settle(Settlement::Discard, &message.into(), options)
     }
 
+    /// Acks are the bulk of all settlements, so they get a copy that is compiled for them.
+    fn settle_ack(&mut self, token: &AckToken, options: &Options<'_>) -> Result<Settled, Error> {
+        self.settle_as(Settlement::Ack, token, options)
+    }
+
     fn settle(&mut self, settlement: Settlement, token: &AckToken, options: &Options<'_>) -> Result<Settled, Error> {
+        self.settle_as(settlement, token, options)
+    }
+
+    #[cfg_attr(not(stomp_small_code), inline(always))]
+    fn settle_as(&mut self, settlement: Settlement, token: &AckToken, options: &Options<'_>) -> Result<Settled, Error> {
         if token.requirement() != AckRequirement::Nothing {
             self.link.owner.check(token.owner)?;
         }

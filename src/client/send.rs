@@ -5,14 +5,14 @@ use super::commands::write_ids;
 use super::profile::Persistence;
 use super::receipts::Purpose;
 use crate::codec::{Body, Payload};
-use crate::connection::{Connection, Error, ForwardIn, Options};
+use crate::connection::{Connection, Error, ForwardIn, NO_OPTIONS, Options};
 use crate::wire::Command;
 
 impl Connection<Client> {
     /// Queues a message. Only a receipt tells that it arrived: see [`send_with`](Self::send_with).
     #[inline]
     pub fn send(&mut self, destination: &str, body: impl Body) -> Result<(), Error> {
-        self.send_with(destination, body, &Options::new())
+        self.send_with(destination, body, &NO_OPTIONS)
     }
 
     /// Queues a message with headers, a receipt or a transaction.

@@ -94,6 +94,8 @@ impl Outbox {
         // A loop here would make the compiler hoist the work for absent headers out of it.
         match self.write_in_room(command, version, body, headers) {
             Err(EncodeError::BufferTooSmall { needed }) => {
+                // A new value lets the usual path keep its own in registers.
+                let body = Payload { bytes: body.bytes, shared: body.shared };
                 self.write_with_room(needed, command, version, body, headers)
             }
             written => written,
@@ -139,7 +141,7 @@ impl Outbox {
         if is_short {
             self.join(len);
         } else {
-            self.write_long_body(len, body);
+            self.write_long_body(len, Payload { bytes: body.bytes, shared: body.shared });
         }
         Ok(())
     }

@@ -38,7 +38,7 @@ pub(crate) use {
     inline_bytes::InlineBytes,
     ledger::{Entry, Ledger},
     link::Link,
-    options::{ForwardIn, Headers, is_reserved},
+    options::{ForwardIn, Headers, NO_OPTIONS, is_reserved},
     role::Session,
     slot::{Key, Slot, kind},
     table::{List, Table},

@@ -3,7 +3,7 @@ use core::ops::Range;
 use super::Server;
 use super::acks::Tag;
 use crate::codec::{Body, Payload};
-use crate::connection::{AckMode, Connection, Error, Options, SubscriptionId};
+use crate::connection::{AckMode, Connection, Error, NO_OPTIONS, Options, SubscriptionId};
 use crate::wire::{Command, Version};
 
 /// A MESSAGE that has not left whole through `poll_transmit`.
@@ -30,7 +30,7 @@ impl Connection<Server> {
         body: impl Body,
         tag: u64,
     ) -> Result<(), Error> {
-        self.deliver_with(subscription, destination, message_id, body, tag, &Options::new())
+        self.deliver_with(subscription, destination, message_id, body, tag, &NO_OPTIONS)
     }
 
     /// [`deliver`](Self::deliver) with headers. [`Options::forward`] passes on a sender's, none of
