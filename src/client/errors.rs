@@ -163,7 +163,8 @@ impl Connection<Client> {
 
     /// The ERROR that makes the receipt of an ack or a COMMIT worthless, since the broker is closing.
     pub(super) fn undoing_error(&self) -> Option<&Frame> {
-        let error = self.role.errors.last.as_ref().filter(|_| self.role.profile.drops_acks_after_error)?;
+        let role = &self.role;
+        let error = role.errors.last.as_ref().filter(|_| role.profile.drops_acks_after_error == Some(role.version))?;
         (error.1 >= self.recent_errors_start()).then_some(&error.0)
     }
 

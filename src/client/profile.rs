@@ -73,8 +73,8 @@ pub(super) struct Profile {
     /// It names the receipt of a frame that it refuses, so any other ERROR is about a frame with none.
     /// Such an ERROR can come after the receipts of later frames.
     pub(super) names_refusals: bool,
-    /// Between an ERROR and the close it confirms acks that have no effect.
-    pub(super) drops_acks_after_error: bool,
+    /// The version in which it closes after an ERROR, and meanwhile confirms acks that have no effect.
+    pub(super) drops_acks_after_error: Option<Version>,
     /// The `message` of an ERROR that a correct client can draw, and that refuses nothing.
     pub(super) harmless_error: Option<&'static str>,
     reply_prefix: &'static str,
@@ -169,7 +169,7 @@ const PLAIN: Profile = Profile {
     prefetch: Some(BY_COUNT),
     stream: None,
     names_refusals: false,
-    drops_acks_after_error: false,
+    drops_acks_after_error: None,
     harmless_error: None,
     reply_prefix: "/temp-queue/",
     subscribes_to_replies: true,
@@ -244,7 +244,7 @@ const ARTEMIS: Profile = Profile {
         value: "ANYCAST",
     }),
     prefetch: Some(Prefetch { header: "consumer-window-size", unit: 1024, max: i32::MAX as u32 }),
-    drops_acks_after_error: true,
+    drops_acks_after_error: Some(Version::V1_2),
     ..PLAIN
 };
 

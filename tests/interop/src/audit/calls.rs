@@ -30,7 +30,7 @@ impl Sequence {
 
     /// Acks, nacks or discards a message, which may be from an earlier session or settled already.
     pub fn settle(&mut self) {
-        let (session, is_careless) = (self.history.sessions.len() - 1, self.random.u8(..8) == 0);
+        let (session, is_careless) = (self.history.current_session(), self.random.u8(..8) == 0);
         let candidates = self.deliveries.iter().enumerate().filter(|(_, delivery)| {
             is_careless || !delivery.is_settled && delivery.claimed_by.is_none() && delivery.source.1 == session
         });
@@ -154,7 +154,7 @@ impl Sequence {
     fn draw_receipt(&mut self, tenths: u8) -> (Call, Options<'static>) {
         let receipt = (self.random.u8(..10) < tenths).then_some(self.history.receipts.len());
         let options = receipt.map_or(Options::new(), |tag| Options::new().receipt(tag as u64));
-        (Call { receipt, transaction: None, session: self.history.sessions.len() - 1 }, options)
+        (Call { receipt, transaction: None, session: self.history.current_session() }, options)
     }
 
     /// Options that may have a receipt, one of the open transactions, or both.

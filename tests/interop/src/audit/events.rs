@@ -62,11 +62,12 @@ impl Sequence {
         self.log(format!("! message m{number}"));
         let sent = self.history.messages.get_mut(number).context("a message that was never sent")?;
         sent.last_delivery = Some(self.history.log.len());
+        let queue = sent.queue.context("a refused message arrived")?;
         self.deliveries.push(Delivery {
             message: number,
             token: message.token(),
-            source: (message.subscription(), self.history.sessions.len() - 1),
-            mode: self.history.queues[sent.queue.context("a refused message arrived")?].mode,
+            source: (message.subscription(), self.history.current_session()),
+            mode: self.history.queues[queue].mode,
             is_settled: false,
             claimed_by: None,
         });
@@ -79,14 +80,14 @@ impl Sequence {
             self.history.allowances.push(Allowance::InFlightAtUnsubscribe);
             return Ok(());
         }
-        let session = self.session();
-        if let Some(refusal) = session.refusals.iter().find(|refusal| refusal.explains(error)) {
-            session.is_closing |= refusal.closes;
+        if let Some(&refusal) = self.session().refusals.iter().find(|refusal| refusal.explains(error)) {
+            let closes = self.history.closes_for(refusal);
+            self.session().is_closing |= closes;
             return Ok(());
         }
         // RabbitMQ can say this of a later frame before it names the refusal that has ended its channel.
-        let is_early = has_words(error, "Processing error") && session.refusals.iter().any(|refusal| refusal.closes);
-        ensure!(session.is_closing || is_early, "the library drew an ERROR: {}", error.summary());
+        let is_early = has_words(error, "Processing error") && self.history.is_doomed(self.history.current_session());
+        ensure!(self.session().is_closing || is_early, "the library drew an ERROR: {}", error.summary());
         self.history.allowances.push(Allowance::WhileClosing);
         Ok(())
     }
@@ -104,8 +105,7 @@ impl Sequence {
         self.interrupt_subscriptions();
         self.awaited.extend(self.open.drain(..).flat_map(|open| open.receipts));
         let is_disconnected = self.is_ending && reason.is_graceful();
-        let session = self.session();
-        let is_asked_for = session.was_cut || session.refusals.iter().any(|refusal| refusal.closes);
+        let is_asked_for = self.session().was_cut || self.history.is_doomed(self.history.current_session());
         ensure!(is_disconnected || is_asked_for, "the connection ended: {reason}");
         Ok(())
     }

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use stomp_proto::AckMode;
 use stomp_proto::client::{Broker, Outcome, UnknownReason};
+use stomp_proto::{AckMode, Version};
 
 use super::verdict::Allowance;
 use crate::refusals::Refusal;
@@ -12,6 +12,7 @@ use crate::refusals::Refusal;
 pub struct History {
     pub seed: u64,
     pub broker: Broker,
+    pub version: Version,
     pub queues: Vec<Queue>,
     pub messages: Vec<Sent>,
     pub transactions: Vec<End>,
@@ -77,10 +78,11 @@ pub struct Session {
 }
 
 impl History {
-    pub fn new(seed: u64, broker: Broker, queues: Vec<Queue>) -> Self {
+    pub fn new(seed: u64, broker: Broker, version: Version, queues: Vec<Queue>) -> Self {
         Self {
             seed,
             broker,
+            version,
             queues,
             messages: Vec::new(),
             transactions: Vec::new(),
@@ -96,6 +98,20 @@ impl History {
     pub fn fault(&mut self, text: String) {
         self.log.push(format!("FAULT: {text}"));
         self.faults.push(text);
+    }
+
+    /// Whether the broker closes for this refusal. Artemis does so only in 1.2.
+    pub fn closes_for(&self, refusal: &Refusal) -> bool {
+        refusal.closes && (self.broker != Broker::Artemis || self.version == Version::V1_2)
+    }
+
+    /// Whether the sequence has given the broker a reason to close this session.
+    pub fn is_doomed(&self, session: usize) -> bool {
+        self.sessions[session].refusals.iter().any(|refusal| self.closes_for(refusal))
+    }
+
+    pub fn current_session(&self) -> usize {
+        self.sessions.len() - 1
     }
 
     pub fn outcome(&self, receipt: Option<usize>) -> Option<&(Outcome, usize)> {

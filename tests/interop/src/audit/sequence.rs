@@ -74,7 +74,7 @@ impl Sequence {
         let modes = [Client, ClientIndividual, Client, ClientIndividual, Auto];
         let modes = [modes[random.usize(..4)], modes[random.usize(..5)], ClientIndividual];
         let queues = modes.map(|mode| Queue { name: new_queue(), mode, was_interrupted: false });
-        let mut history = History::new(seed, peer.broker, queues.into());
+        let mut history = History::new(seed, peer.broker, version, queues.into());
         history.log.push(format!("version {version}, queues in the modes {modes:?}"));
 
         let mut connection = Connection::client(guest().versions(&[version])).expect("the settings are valid");

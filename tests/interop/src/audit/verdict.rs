@@ -96,7 +96,7 @@ impl History {
             if self.confirmed_at(*call).is_none_or(|time| !message.is_left && message.last_delivery < Some(time)) {
                 continue;
             }
-            if self.broker == Broker::RabbitMq && self.sessions[call.session].refusals.iter().any(|r| r.closes) {
+            if self.broker == Broker::RabbitMq && self.is_doomed(call.session) {
                 verdict.allowances.push(Allowance::AckBehindRefusal);
             } else {
                 verdict.wrong.push(format!("m{number} came again after a confirmed ack or discard"));
