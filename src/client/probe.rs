@@ -34,7 +34,12 @@ impl Connection<Client> {
         }
         let last_word = &mut role.receipts.last_word;
         last_word.is_confirmed = last_word.confirmed_end == written;
-        if last_word.is_confirmed || last_word.asked_end == written || self.link.timers.is_off(Timer::Closing) {
+        let is_settled = last_word.is_confirmed || last_word.asked_end == written;
+        // An ERROR that the broker has gone on after does not explain its close.
+        if last_word.is_confirmed && self.undoing_error().is_none() {
+            self.role.errors.last = None;
+        }
+        if is_settled || self.link.timers.is_off(Timer::Closing) {
             return false;
         }
         self.queue_probe();
