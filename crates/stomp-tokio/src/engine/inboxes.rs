@@ -10,7 +10,7 @@ use stomp_proto::client::{Message, Unreadable};
 use stomp_proto::{AckMode, SubscriptionId};
 use tokio::time::Instant;
 
-use super::calls::{Headers, options_with};
+use super::actions::{Headers, options_with};
 use super::{Phase, State, remember};
 use crate::{Disposition, Error, ErrorKind};
 
@@ -91,13 +91,20 @@ impl State {
     }
 
     pub(super) fn deliver(&mut self, id: SubscriptionId, message: Message, now: Instant) {
-        let Some(inbox) = self.inboxes.table.get_mut(&id).filter(|inbox| inbox.has_reader && !inbox.has_ended) else {
+        let Some(inbox) = self.inboxes.table.get_mut(&id).filter(|inbox| !inbox.has_ended) else {
             return tracing::debug!(destination = %message.destination(), "a message came after its stream had ended");
         };
         let weight = weight(&message);
+        inbox.bytes += weight;
+        if !inbox.has_reader {
+            // The message stays with the broker, but the connection keeps its id, and that must have a limit too.
+            if inbox.bytes > inbox.limit {
+                self.end_inbox(id, &Error::new(ErrorKind::Overflow, "it was dropped, and the broker keeps sending"));
+            }
+            return;
+        }
         let message = if inbox.queue.len() >= MAX_SHARING && weight < SMALL { message.compact() } else { message };
         inbox.queue.push_back((message, self.attempt));
-        inbox.bytes += weight;
         self.to_wake.extend(inbox.waker.take());
         // One message always fits.
         if inbox.bytes > inbox.limit && inbox.queue.len() > 1 {

@@ -4,6 +4,7 @@
 //! one task moves its bytes, hands out its events and watches every deadline. A future therefore holds nothing but a
 //! key into these books, which makes it safe to cancel and lets it run on any executor.
 
+mod actions;
 mod calls;
 mod deadlines;
 mod dialer;
@@ -24,7 +25,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use crate::{Error, ErrorKind, Status};
-pub(crate) use calls::{Action, Answer, Headers, Outgoing, Until};
+pub(crate) use actions::{Action, Answer, Headers, Outgoing, Until};
 pub(crate) use dialer::{BoxFuture, Dialer, Target};
 pub(crate) use inboxes::{Inbox, UnreadableHook};
 pub(crate) use task::run;

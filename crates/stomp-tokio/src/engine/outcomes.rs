@@ -6,7 +6,8 @@ use std::{fmt, mem};
 use stomp_proto::client::{Outcome, SubscriptionState, UnknownReason};
 use tokio::time::Instant;
 
-use super::calls::{Action, Answer, Call, Stage};
+use super::actions::{Action, Answer};
+use super::calls::{Call, Stage};
 use super::{State, not_sent};
 use crate::{Error, ErrorKind};
 
@@ -16,7 +17,7 @@ const MAX_CUT_OFFS: u32 = 3;
 /// A broker may close just after an ERROR, and a repeat that went out in between would waste an attempt.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(250);
 
-pub(super) const NO_RECEIPTS: &str =
+const NO_RECEIPTS: &str =
     "this broker does not seem to confirm anything, like Spring's simple broker: send with `unconfirmed()`";
 
 impl State {

@@ -6,7 +6,8 @@ use stomp_proto::client::{Broker, Message};
 use stomp_proto::{AckMode, Frame, Options, SubscriptionId};
 
 use super::State;
-use super::calls::{Answer, Stage};
+use super::actions::Answer;
+use super::calls::Stage;
 use crate::{Error, ErrorKind};
 
 pub(super) struct Replies {

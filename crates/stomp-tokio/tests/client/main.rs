@@ -9,6 +9,7 @@ mod receiving;
 mod requests;
 mod secrets;
 mod sending;
+mod sockets;
 mod stopping;
 mod support;
 #[cfg(feature = "tls")]

@@ -78,6 +78,20 @@ async fn a_dropped_stream_unsubscribes_once_its_messages_are_settled_or_dropped(
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_flood_does_not_go_on_for_the_sake_of_one_unsettled_message() {
+    let (client, mut wire, _server) = connected().await;
+    let (mut messages, id) = wire.subscribe(client.subscribe("/queue/a").buffer_limit(10_000)).await;
+    wire.deliver(&id, "held", "").await;
+    let held = next(&mut messages).await;
+    drop(messages);
+    for number in 0..100 {
+        wire.deliver(&id, &number.to_string(), "").await;
+    }
+    wire.expect(Command::Unsubscribe).await;
+    assert_eq!(held.ack().await.unwrap(), Settled::Expired);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_durable_subscription_has_its_id_and_headers_at_both_ends() {
     let (client, mut wire, _server) = connected().await;
     let subscribe = client.subscribe("/topic/a").id("mine").header("durable", "true").mode(AckMode::Client).prefetch(7);

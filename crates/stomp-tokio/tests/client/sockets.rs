@@ -1,0 +1,57 @@
+//! What needs real sockets, threads and time.
+
+use std::collections::HashSet;
+
+use stomp_broker::Broker;
+use stomp_tokio::{Client, Config};
+use tokio::task::JoinSet;
+
+use crate::support::*;
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn tasks_on_several_threads_lose_nothing_through_cuts() {
+    const EACH: usize = 200;
+    let ((listener, port), broker) = (listen().await, Broker::anonymous());
+    tokio::spawn(broker.serve(listener));
+    let config = Config::new().reconnect_delay(SECOND / 1000, SECOND / 1000);
+    let client = Client::builder([format!("tcp://127.0.0.1:{port}")]).config(config).connect().await.unwrap();
+    let mut messages = client.subscribe("/queue/a").await.unwrap();
+    let senders = JoinSet::from_iter((0..64).map(|task| {
+        let client = client.clone();
+        async move {
+            for number in 0..EACH {
+                client.send("/queue/a", format!("{task} {number}")).retry(30).await.unwrap();
+            }
+        }
+    }));
+    let mut seen = HashSet::new();
+    while seen.len() < 64 * EACH {
+        let message = next(&mut messages).await;
+        if seen.insert(text(&message).to_owned()) && seen.len() % 500 == 0 {
+            broker.cut_all();
+        }
+        message.ack().await.unwrap();
+    }
+    senders.join_all().await;
+    assert!(client.stats().reconnects >= 10, "{:?}", client.stats());
+}
+
+/// What the kernel has taken counts as sent, so on a slow link a receipt's wait would start megabytes too early.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn the_kernel_takes_little_more_than_the_peer_does() {
+    use tokio::io::AsyncWriteExt;
+
+    let (socket, port) = closed_port();
+    socket.set_recv_buffer_size(16 << 10).unwrap();
+    let listener = socket.listen(1).unwrap();
+    let accept = async {
+        let (mut socket, _) = listener.accept().await.unwrap();
+        socket.readable().await.and(socket.write_all(b"CONNECTED\nversion:1.2\nserver:test\n\n\0").await).unwrap();
+        socket
+    };
+    let (client, _socket) = tokio::join!(Client::connect(format!("tcp://127.0.0.1:{port}")), accept);
+    let client = client.unwrap();
+    client.send("/queue/a", vec![0; 4 << 20]).timeout(SECOND / 2).await.unwrap_err();
+    assert!(client.stats().bytes_sent < 300_000, "{:?}", client.stats());
+}
