@@ -96,6 +96,8 @@ impl Bench {
         }
         let mut round = || {
             std::array::from_fn::<_, N, _>(|side| {
+                // Without this, the first side would fetch the input into the cache for the second.
+                sides[side](&mut Clock(Instant::now()));
                 let mut clock = Clock(Instant::now());
                 let result = sides[side](&mut clock);
                 let elapsed = clock.0.elapsed();
