@@ -36,5 +36,5 @@ pub use {
 
 /// Compiles and runs the code on the pages that are no module's documentation.
 #[cfg(all(doctest, feature = "alloc"))]
-#[doc = concat!(include_str!("../README.md"), include_str!("../docs/frames.md"), include_str!("../docs/tutorial.md"))]
+#[doc = concat!(include_str!("../docs/frames.md"), include_str!("../docs/tutorial.md"))]
 struct Manual;

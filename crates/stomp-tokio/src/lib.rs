@@ -28,3 +28,8 @@ pub use transport::{WebSocket, upgrade_response};
 #[cfg(all(doctest, feature = "tls"))]
 #[doc = include_str!("../MANUAL.md")]
 struct Manual;
+
+/// Compiles and runs the code in the project's README, which shows both this crate and the core.
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct ProjectReadme;
