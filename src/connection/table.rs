@@ -124,7 +124,8 @@ impl<K: Copy, T: Default> Table<K, T> {
         *self.nodes.get_mut(next.position()).map_or(&mut list.last, |node| &mut node.previous) = previous;
     }
 
-    #[inline]
+    #[cfg_attr(not(stomp_small_code), inline)]
+    #[cfg_attr(stomp_small_code, inline(never))]
     pub(crate) fn get(&self, key: Key<K>) -> Option<&T> {
         let node = self.nodes.get(key.slot.position())?;
         (node.serial == key.serial && node.serial != 0).then_some(&node.value)
@@ -141,7 +142,8 @@ impl<K: Copy, T: Default> Table<K, T> {
         self.get(key).is_some()
     }
 
-    #[inline]
+    #[cfg_attr(not(stomp_small_code), inline)]
+    #[cfg_attr(stomp_small_code, inline(never))]
     pub(crate) fn key(&self, slot: Slot<K>) -> Key<K> {
         Key { serial: self.nodes[slot.position()].serial, slot }
     }

@@ -22,10 +22,12 @@ impl Timestamp {
     }
 
     /// `None` if that time never comes.
+    #[cfg_attr(stomp_small_code, inline(never))]
     pub(crate) fn after(self, span: Millis) -> Option<Self> {
         self.0.checked_add(span.0.into()).filter(|_| span != Millis::FOREVER).map(Self)
     }
 
+    #[cfg_attr(stomp_small_code, inline(never))]
     pub(crate) fn since(self, earlier: Self) -> Millis {
         Millis::saturating(self.0.saturating_sub(earlier.0))
     }
