@@ -20,8 +20,7 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use stomp_proto::client::Settled;
-use stomp_proto::{Connection, client};
+use stomp_proto::client::{self, Settled};
 use tokio::runtime;
 use tokio::sync::oneshot;
 
@@ -184,17 +183,17 @@ pub struct Message {
 impl Message {
     /// As [`Message::ack`](crate::Message::ack).
     pub fn ack(&self) -> Result<Settled, Error> {
-        self.inner.settle(Connection::ack)
+        self.worker.wait(self.inner.ack())
     }
 
     /// As [`Message::nack`](crate::Message::nack).
     pub fn nack(&self) -> Result<Settled, Error> {
-        self.inner.settle(Connection::nack)
+        self.worker.wait(self.inner.nack())
     }
 
     /// As [`Message::discard`](crate::Message::discard).
     pub fn discard(&self) -> Result<Settled, Error> {
-        self.inner.settle(Connection::discard)
+        self.worker.wait(self.inner.discard())
     }
 
     /// Answers a request, and returns once the broker has confirmed that.

@@ -1,9 +1,10 @@
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 use std::{fmt, mem};
 
-use tokio::task::coop;
+use tokio::task::{coop, yield_now};
+use tokio::time::Instant;
 
 use crate::engine::{Action, Answer, State};
 use crate::{Client, Error};
@@ -43,16 +44,23 @@ impl Call {
     ) -> Poll<Result<T, Error>> {
         // A loop of calls that never have to wait must still let the client's own task run.
         let budget = ready!(coop::poll_proceed(cx));
+        let started = matches!(self.progress, Progress::New(..)).then(Instant::now);
         let mut state = self.client.lock();
-        let serial = match mem::replace(&mut self.progress, Progress::Over) {
-            Progress::New(action, timeout) => state.submit(action, timeout),
-            Progress::Started(serial) => Ok(serial),
-            Progress::Failed(error) => Err(error),
-            Progress::Over => Err(Error::invalid("the call was polled after its answer")),
+        let serial = match (mem::replace(&mut self.progress, Progress::Over), started) {
+            (Progress::New(action, timeout), Some(now)) => state.submit(action, timeout, now),
+            (Progress::Started(serial), _) => Ok(serial),
+            (Progress::Failed(error), _) => Err(error),
+            _ => Err(Error::invalid("the call was polled after its answer")),
         };
         let result = match serial {
             Ok(serial) => {
                 self.progress = Progress::Started(serial);
+                if started.is_some_and(|now| state.is_task_behind(now)) {
+                    drop(state);
+                    // Its first poll is always pending, and has this task polled again after the others.
+                    _ = pin!(yield_now()).poll(cx);
+                    return Poll::Pending;
+                }
                 ready!(poll(&mut state, serial, cx))
             }
             Err(error) => Err(error),

@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use stomp_proto::client::{self, AckToken, Settled};
 use stomp_proto::{AckMode, Connection, SubscriptionId};
+use tokio::task::yield_now;
+use tokio::time::Instant;
 
 use crate::engine::State;
 use crate::{Client, Error, IntoBody, Publish};
@@ -45,17 +47,17 @@ impl Message {
     ///
     /// After a reconnect it is `Ok(Settled::Expired)`, and a queue delivers the message again.
     pub async fn ack(&self) -> Result<Settled, Error> {
-        self.settle(Connection::ack)
+        self.settle(Connection::ack).await
     }
 
     /// Asks the broker to deliver the message again. It is refused on a broker that would drop the message.
     pub async fn nack(&self) -> Result<Settled, Error> {
-        self.settle(Connection::nack)
+        self.settle(Connection::nack).await
     }
 
     /// Tells the broker to drop the message, or to move it to its dead-letter queue.
     pub async fn discard(&self) -> Result<Settled, Error> {
-        self.settle(Connection::discard)
+        self.settle(Connection::discard).await
     }
 
     /// Answers a request: it sends to the message's `reply-to`, with its `correlation-id`. It does not ack.
@@ -80,14 +82,21 @@ impl Message {
         })
     }
 
-    pub(crate) fn settle(
+    async fn settle(
         &self,
         verdict: impl FnOnce(&mut Connection<client::Client>, AckToken) -> Result<Settled, stomp_proto::Error>,
     ) -> Result<Settled, Error> {
-        let mut state = self.delivery.client.lock();
-        let settled = verdict(&mut state.connection, self.token())?;
-        self.delivery.release(&mut state);
-        state.notify_task();
+        let now = Instant::now();
+        let (settled, should_yield) = {
+            let mut state = self.delivery.client.lock();
+            let settled = verdict(&mut state.connection, self.token())?;
+            self.delivery.release(&mut state);
+            state.notify_task();
+            (settled, state.is_task_behind(now))
+        };
+        if should_yield {
+            yield_now().await;
+        }
         Ok(settled)
     }
 }

@@ -55,13 +55,13 @@ pub(super) enum Stage {
 
 impl State {
     /// Starts a call, and writes its frame at once if nothing stands before it.
-    pub(crate) fn submit(&mut self, action: Action, timeout: Option<Duration>) -> Result<u64, Error> {
+    pub(crate) fn submit(&mut self, action: Action, timeout: Option<Duration>, now: Instant) -> Result<u64, Error> {
         self.check_running()?;
         if action.is_transactional() && !self.is_open() {
             return Err(not_sent("the transaction ended with its connection"));
         }
         self.calls.last_serial += 1;
-        let (serial, deadline) = (self.calls.last_serial, self.new_deadline(timeout));
+        let (serial, deadline) = (self.calls.last_serial, self.new_deadline(timeout, now));
         let mut call = Call {
             action,
             stage: Stage::Waiting,

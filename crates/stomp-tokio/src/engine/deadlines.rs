@@ -30,8 +30,8 @@ impl Deadline {
 }
 
 impl State {
-    pub(super) fn new_deadline(&mut self, timeout: Option<Duration>) -> Deadline {
-        let at = Instant::now().checked_add(timeout.unwrap_or(self.settings.timeout));
+    pub(super) fn new_deadline(&mut self, timeout: Option<Duration>, now: Instant) -> Deadline {
+        let at = now.checked_add(timeout.unwrap_or(self.settings.timeout));
         self.sweep_by(at);
         Deadline { at, bytes_sent: timeout.is_none().then(|| self.connection.stats().bytes_sent), ..Deadline::NONE }
     }

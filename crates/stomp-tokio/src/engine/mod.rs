@@ -57,6 +57,7 @@ pub(crate) struct State {
     outage: Option<Error>,
     /// Whether a caller has done something that the task has not seen.
     has_news: bool,
+    last_step: Instant,
     task_waker: Option<Waker>,
     /// Woken once the lock is free, so that they do not run into it.
     to_wake: Vec<Waker>,
@@ -91,6 +92,7 @@ impl Shared {
             sessions: 0,
             outage: None,
             has_news: false,
+            last_step: Instant::now(),
             task_waker: None,
             to_wake: Vec::new(),
         };
@@ -107,6 +109,12 @@ impl State {
     /// Has the task look at the connection, since there may be output or a new deadline.
     pub(crate) fn notify_task(&mut self) {
         self.has_news = true;
+    }
+
+    /// Whether the caller should yield. One that blocks between calls which never wait would otherwise keep the task,
+    /// and with it the acks and the heart-beats, from running for as long as it has prefetched messages.
+    pub(crate) fn is_task_behind(&self, now: Instant) -> bool {
+        now.duration_since(self.last_step) > Duration::from_millis(5)
     }
 
     pub(crate) fn begin_shutdown(&mut self) {

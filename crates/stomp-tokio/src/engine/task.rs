@@ -163,7 +163,7 @@ impl Task<'_> {
     fn step(&mut self, is_input_over: bool) -> Step {
         let (now, mut state) = (Instant::now(), self.shared.lock());
         // A waker left here would let the first caller cut the yield short.
-        (state.has_news, state.task_waker) = (false, None);
+        (state.has_news, state.task_waker, state.last_step) = (false, None, now);
         state.connection.tick(self.clock.timestamp(now));
         state.end_overflow(now);
         let findings = state.dispatch(now, is_input_over);

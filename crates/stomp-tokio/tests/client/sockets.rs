@@ -55,3 +55,26 @@ async fn the_kernel_takes_little_more_than_the_peer_does() {
     client.send("/queue/a", vec![0; 4 << 20]).timeout(SECOND / 2).await.unwrap_err();
     assert!(client.stats().bytes_sent < 300_000, "{:?}", client.stats());
 }
+
+#[tokio::test]
+async fn a_handler_that_blocks_the_only_thread_lets_the_client_run_between_its_calls() {
+    let (client, mut wire, _server) = connected().await;
+    let (mut jobs, id) = wire.subscribe(client.subscribe("/queue/a")).await;
+    let received = client.stats().frames_received;
+    for name in ["m1", "m2", "m3"] {
+        wire.deliver(&id, name, "").await;
+    }
+    eventually("all are prefetched", || client.stats().frames_received == received + 3).await;
+    for _ in 0..3 {
+        let job = next(&mut jobs).await;
+        for is_ack in [false, true] {
+            let sent = client.stats().bytes_sent;
+            std::thread::sleep(SECOND / 50);
+            match is_ack {
+                false => client.send("/queue/b", "result").unconfirmed().await.unwrap(),
+                true => _ = job.ack().await.unwrap(),
+            }
+            assert!(client.stats().bytes_sent > sent);
+        }
+    }
+}
