@@ -29,6 +29,10 @@ impl Call {
         Self { client, progress: Progress::New(action, timeout), outlives_future: false }
     }
 
+    pub(super) fn started(client: Client, serial: u64) -> Self {
+        Self { client, progress: Progress::Started(serial), outlives_future: false }
+    }
+
     pub(super) fn failed(client: Client, error: Error) -> Self {
         Self { client, progress: Progress::Failed(error), outlives_future: false }
     }

@@ -9,6 +9,7 @@ use futures_core::{FusedStream, Stream};
 use stomp_proto::client::Unreadable;
 use stomp_proto::{AckMode, SubscriptionId};
 use tokio::task::coop;
+use tokio::time::Instant;
 
 use super::Call;
 use super::message::Origin;
@@ -102,10 +103,15 @@ impl IntoFuture for Subscribe {
         let Self { client, destination, id, mode, prefetch, headers, buffer_limit, hook, timeout } = self;
         Box::pin(async move {
             let inbox = Inbox::new(destination, mode, buffer_limit, hook.as_ref().map(Arc::downgrade));
-            let id = client.lock().subscribe(inbox, id.as_deref(), prefetch, &headers)?;
+            // Under one lock, or a refusal and the close behind it could both come before the call that waits for it.
+            let (id, serial) = {
+                let mut state = client.lock();
+                let id = state.subscribe(inbox, id.as_deref(), prefetch, &headers)?;
+                (id, state.submit(Action::Subscribe(id), timeout, Instant::now())?)
+            };
             // From here on, a failure or a cancellation unsubscribes by dropping this.
             let subscription = Subscription { client: client.clone(), id, mode, has_ended: false, _hook: hook };
-            Call::new(client, Action::Subscribe(id), timeout).await?;
+            Call::started(client, serial).await?;
             Ok(subscription)
         })
     }
