@@ -8,12 +8,14 @@ use super::sequence::{OUTPUT_QUEUE, Sequence, Subscription, Transaction};
 use crate::refusals::{self, Refusal};
 
 impl Sequence {
-    pub fn send(&mut self) {
-        let (call, options) = self.draw_options();
+    /// `within` is a position among the open transactions, here and below.
+    pub fn send(&mut self, within: Option<usize>) {
+        let (call, options) = self.draw_options(within);
         let to_output = self.random.u8(..6) < if call.transaction.is_some() { 4 } else { 1 };
         let queue = if to_output { OUTPUT_QUEUE } else { self.random.usize(..OUTPUT_QUEUE) };
         let refusal = self.random.choice(refusals::of_sends(self.history.broker));
-        let refusal = refusal.filter(|_| self.has_refusals && self.random.u8(..10) == 0);
+        let refusal =
+            refusal.filter(|_| self.has_refusals && self.random.u8(..if within.is_some() { 5 } else { 12 }) == 0);
         let (name, body) = (self.history.queues[queue].name.clone(), format!("m{}", self.history.messages.len()));
         let (destination, options) = match refusal {
             Some(refusal) => refusal.apply(&name, options),
@@ -29,13 +31,13 @@ impl Sequence {
     }
 
     /// Acks, nacks or discards a message, which may be from an earlier session or settled already.
-    pub fn settle(&mut self) {
+    pub fn settle(&mut self, within: Option<usize>) {
         let (session, is_careless) = (self.history.current_session(), self.random.u8(..8) == 0);
         let candidates = self.deliveries.iter().enumerate().filter(|(_, delivery)| {
             is_careless || !delivery.is_settled && delivery.claimed_by.is_none() && delivery.source.1 == session
         });
         let Some(index) = self.random.choice(Vec::from_iter(candidates.map(|(index, _)| index))) else { return };
-        let (call, options) = self.draw_options();
+        let (call, options) = self.draw_options(within);
         let (connection, delivery) = (&mut self.link.connection, &self.deliveries[index]);
         let (verb, result) = match self.random.u8(..5) {
             0 => ("nack", connection.nack_with(delivery.token, &options)),
@@ -80,14 +82,14 @@ impl Sequence {
         }
     }
 
-    pub fn commit(&mut self) {
-        let Some(index) = self.random.choice(0..self.open.len()) else { return };
+    pub fn commit(&mut self, within: Option<usize>) {
+        let Some(index) = within else { return };
         let (call, options) = self.draw_receipt(9);
         let Transaction { id, number, has_failed_ack, .. } = &self.open[index];
         let (number, has_failed_ack, result) =
             (*number, *has_failed_ack, self.link.connection.commit_with(id, &options));
         if self.note(format!("commit t{number}"), call, result).is_err() {
-            return self.abort_at(index);
+            return self.abort(within);
         }
         if has_failed_ack {
             self.history.fault(format!("t{number} was committed without one of its acks"));
@@ -96,13 +98,8 @@ impl Sequence {
         self.awaited.extend(self.open.remove(index).receipts);
     }
 
-    pub fn abort(&mut self) {
-        if let Some(index) = self.random.choice(0..self.open.len()) {
-            self.abort_at(index);
-        }
-    }
-
-    fn abort_at(&mut self, index: usize) {
+    pub fn abort(&mut self, within: Option<usize>) {
+        let Some(index) = within else { return };
         let Transaction { id, number, receipts, .. } = self.open.remove(index);
         let result = self.link.connection.abort(&id);
         self.log(format!("abort t{number} -> {result:?}"));
@@ -157,11 +154,8 @@ impl Sequence {
         (Call { receipt, transaction: None, session: self.history.current_session() }, options)
     }
 
-    /// Options that may have a receipt, one of the open transactions, or both.
-    fn draw_options(&mut self) -> (Call, Options<'static>) {
-        let Some(index) = self.random.choice(0..self.open.len()).filter(|_| self.random.u8(..4) > 0) else {
-            return self.draw_receipt(8);
-        };
+    fn draw_options(&mut self, within: Option<usize>) -> (Call, Options<'static>) {
+        let Some(index) = within else { return self.draw_receipt(8) };
         let (call, options) = self.draw_receipt(3);
         (Call { transaction: Some(self.open[index].number), ..call }, options.transaction(&self.open[index].id))
     }

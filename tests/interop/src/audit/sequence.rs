@@ -32,6 +32,7 @@ pub struct Sequence {
     /// The frames of both directions, until they go into the log.
     pub frames: Arc<Mutex<Vec<String>>>,
     pub has_refusals: bool,
+    has_cuts: bool,
     pub is_ending: bool,
 }
 
@@ -85,6 +86,7 @@ impl Sequence {
         });
         Self {
             has_refusals: random.u8(..5) < 2,
+            has_cuts: random.u8(..5) < 3,
             random,
             link: Link::new(connection, peer.port()),
             history,
@@ -98,30 +100,27 @@ impl Sequence {
     }
 
     async fn run(&mut self) -> Result<()> {
-        let has_cuts = self.random.u8(..5) < 3;
         self.link.dial().await?;
         self.wait("the session", |_| true).await?;
         for _ in 0..12 {
-            self.send();
+            self.send(None);
         }
         (0..OUTPUT_QUEUE).for_each(|queue| self.subscribe(queue, None));
         self.catch_up().await?;
         for _ in 0..STEPS {
+            let any_open = self.random.choice(0..self.open.len());
+            let within = any_open.filter(|_| self.random.u8(..4) > 0);
             match self.random.u8(..100) {
-                0..24 => self.send(),
-                24..50 => self.settle(),
-                50..58 if self.open.len() < 3 => self.begin(),
-                58..69 => {
-                    self.commit();
-                    if has_cuts && self.random.u8(..5) == 0 {
-                        self.cut_soon().await;
-                    }
-                }
-                69..72 => self.abort(),
+                0..20 => self.send(within),
+                20..42 => self.settle(within),
+                42..51 if self.open.len() < 3 => self.begin(),
+                51..59 => self.commit_and_maybe_cut(any_open).await,
+                59..68 => self.work_on_one_message().await,
+                68..72 => self.abort(any_open),
                 72..74 => self.unsubscribe(),
                 74..77 => self.resubscribe(),
                 77..79 if self.has_refusals => self.subscribe_badly(),
-                79..82 if has_cuts => self.cut_soon().await,
+                79..82 if self.has_cuts => self.cut_soon().await,
                 82..93 => {
                     self.resubscribe();
                     self.catch_up().await?;
@@ -131,6 +130,24 @@ impl Sequence {
             self.wait("the session", |_| true).await?;
         }
         self.finish().await
+    }
+
+    /// What transactions are for, and what single steps seldom add up to.
+    async fn work_on_one_message(&mut self) {
+        let index = self.open.len();
+        self.begin();
+        if self.open.len() > index {
+            self.send(Some(index));
+            self.settle(Some(index));
+            self.commit_and_maybe_cut(Some(index)).await;
+        }
+    }
+
+    async fn commit_and_maybe_cut(&mut self, within: Option<usize>) {
+        self.commit(within);
+        if self.has_cuts && self.random.u8(..5) == 0 {
+            self.cut_soon().await;
+        }
     }
 
     /// A commit takes up to three round trips, and the cut falls in any of them.
@@ -153,7 +170,7 @@ impl Sequence {
 
     async fn finish(&mut self) -> Result<()> {
         while !self.open.is_empty() && self.random.bool() {
-            self.commit();
+            self.commit(Some(0));
         }
         if self.random.u8(..4) == 0 {
             self.interrupt_subscriptions();
