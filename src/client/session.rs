@@ -259,6 +259,7 @@ impl Session for Client {
             (connection.link.state, connection.link.state != State::Open && !connection.awaits_session());
         let (link, role) = (&mut connection.link, &mut connection.role);
         let cause = role.lost_framing.take().map_or(cause, |lost| lost.cause.into());
+        link.frames_replaced = link.frames_replaced.saturating_add(u32::from(state == State::Dialling));
         // Dropping the output is what makes `NeverSent` true.
         let output_unsent = link.outbox.clear() && !state.is_handshake();
         let is_turned_down = matches!(cause, Cause::Refused(_) | Cause::EofInHandshake | Cause::HandshakeTimeout);

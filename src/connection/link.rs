@@ -28,7 +28,7 @@ pub(crate) struct Link {
     pub(crate) frames_received: u64,
     pub(crate) bytes_received: u64,
     pub(super) bytes_sent: u64,
-    /// How often a CONNECT was taken back, to be queued again with other headers.
+    /// How often a CONNECT was taken back, because its headers changed or the dial failed.
     pub(crate) frames_replaced: u32,
     pub(super) observer: Option<Box<dyn Observer>>,
     /// What `Closed` will say. It is set exactly in the state `Closing`.

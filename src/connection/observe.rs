@@ -12,7 +12,7 @@ use crate::wire::{Frame, Limits, Version};
 pub struct Stats {
     /// The frames that were parsed. Heart-beats are not frames.
     pub frames_received: u64,
-    /// The frames that were queued for `poll_transmit`.
+    /// The frames that were queued for `poll_transmit`, without the CONNECT of a dial that failed.
     pub frames_sent: u64,
     /// The bytes that were received, heart-beats included.
     pub bytes_received: u64,

@@ -329,6 +329,14 @@ fn a_login_for_one_server_can_be_taken_back() {
 }
 
 #[test]
+fn a_failed_dial_counts_no_frame() {
+    let mut connection = Connection::client(client::Config::new()).unwrap();
+    connection.receive_eof();
+    assert!(matches!(connection.poll_event(), Some(client::Event::Closed(_))));
+    assert_eq!(connection.stats().frames_sent, 0);
+}
+
+#[test]
 fn each_broker_has_its_name_and_its_way_to_reply_and_to_browse() {
     use client::Broker::{self, *};
     let all = [RabbitMq, ActiveMq, Artemis, Vertx, Spring, Plain];
