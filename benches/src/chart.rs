@@ -3,8 +3,14 @@
 use crate::harness::Row;
 use crate::peers::IRIDIUM;
 
-const HEADLINES: [&str; 5] =
-    ["Receive: R", "Receive: A", "Receive: 4", "`send_with`: one header, 64", "Server: SEND in, 64"];
+const HEADLINES: [&str; 6] = [
+    "Receive: R",
+    "Receive: A",
+    "Receive: 4",
+    "Receive, read 3 headers, ack: R",
+    "`send_with`: one header, 64",
+    "Server: SEND in, 64",
+];
 const BAR_START: f64 = 300.0;
 const BAR_WIDTH: f64 = 330.0;
 

@@ -302,7 +302,7 @@ impl Connection<Client> {
         while let Some(slot) = next {
             next = self.role.acks.next_in(span, slot);
             let receipt = options.receipt.filter(|_| next.is_none()).map(|_| self.role.receipts.next_serial());
-            self.write_settlement(slot, settlement, &|writer| {
+            self.write_settlement(slot, settlement, &move |writer| {
                 write_ids(writer, None, receipt);
                 options.write(writer);
             })?;
@@ -335,7 +335,7 @@ impl Connection<Client> {
             if frame == AckFrame::Ack { Command::Ack } else { Command::Nack },
             Payload::default(),
             #[cfg_attr(not(stomp_small_code), inline(always))]
-            |writer| {
+            move |writer| {
                 if role.version == Version::V1_2 || role.profile.needs_id_in_acks {
                     writer.echo("id", &entry.id);
                 }

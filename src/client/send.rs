@@ -46,14 +46,14 @@ impl Connection<Client> {
         let queue_marker =
             queue_marker.filter(|marker| destination.starts_with(marker.prefix) && !options.has(marker.in_send));
         let adds_binary_type = role.shared.one_frame_per_buffer && lacks_binary_type(body.bytes, options);
-        let keeps = |name: &str, value: &str| {
+        let keeps = move |name: &str, value: &str| {
             !(name == "persistent" && profile.persistence == Persistence::OnOnly && value.eq_ignore_ascii_case("false"))
         };
         self.link.write(
             Command::Send,
             body,
             #[inline(always)]
-            |writer| {
+            move |writer| {
                 writer.standard("destination", destination);
                 write_ids(writer, transaction.map(|key| key.serial), receipt);
                 if adds_persistent {

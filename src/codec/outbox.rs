@@ -89,14 +89,14 @@ impl Outbox {
         command: Command,
         version: Version,
         body: Payload<'_>,
-        headers: &dyn Fn(&mut Writer<'_>),
+        headers: impl Fn(&mut Writer<'_>),
     ) -> Result<(), EncodeError> {
         // A loop here would make the compiler hoist the work for absent headers out of it.
-        match self.write_in_room(command, version, body, headers) {
+        match self.write_in_room(command, version, body, &headers) {
             Err(EncodeError::BufferTooSmall { needed }) => {
-                // A new value lets the usual path keep its own in registers.
-                let body = Payload { bytes: body.bytes, shared: body.shared };
-                self.write_with_room(needed, command, version, body, headers)
+                // New values let the usual path keep its own in registers.
+                let (body, moved) = (Payload { bytes: body.bytes, shared: body.shared }, headers);
+                self.write_with_room(needed, command, version, body, &moved)
             }
             written => written,
         }

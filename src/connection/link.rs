@@ -218,7 +218,7 @@ impl Link {
         body: Payload<'_>,
         headers: impl Fn(&mut Writer<'_>),
     ) -> Result<(), EncodeError> {
-        self.outbox.write(command, self.dialect, body, &headers)
+        self.outbox.write(command, self.dialect, body, headers)
     }
 
     /// Writes a frame whose headers are the connection's own or have been checked.

@@ -95,13 +95,14 @@ impl Connection<Server> {
         let (link, role, slot) = (&mut self.link, &mut self.role, subscription.key.slot);
         let in_flight = role.in_flight.get_or_insert_default();
         let key = in_flight.unsettled.ledger.next_key(role.last_serial + 1);
+        let id = role.subscriptions.table[slot].0.text().as_wire();
         let start = link.outbox.written();
         link.write(
             Command::Message,
             body,
             #[inline(always)]
-            |writer| {
-                writer.echo("subscription", role.subscriptions.table[slot].0.text().as_wire());
+            move |writer| {
+                writer.echo("subscription", id);
                 writer.standard("destination", destination);
                 writer.standard("message-id", message_id);
                 if has_ack_header {

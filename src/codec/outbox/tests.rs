@@ -7,7 +7,7 @@ use super::{Command, Outbox, Payload, Version};
 fn room_after_each_frame(max_joined: usize, body: &[u8]) -> impl Iterator<Item = usize> {
     let mut outbox = Outbox::new(max_joined, false);
     (0..1000).map(move |_| {
-        outbox.write(Command::Send, Version::V1_2, Payload::of(body), &|_| {}).unwrap();
+        outbox.write(Command::Send, Version::V1_2, Payload::of(body), |_| {}).unwrap();
         outbox.buffer.bytes.len() - outbox.filled
     })
 }
@@ -28,7 +28,7 @@ fn a_long_body_leaves_room_for_the_next_head_only() {
 /// Queues a SEND, and returns what it has to look like.
 fn send(outbox: &mut Outbox, body: &Bytes, is_shared: bool) -> Vec<u8> {
     let payload = if is_shared { Payload::of(body) } else { Payload::of(&body[..]) };
-    outbox.write(Command::Send, Version::V1_2, payload, &|_| {}).unwrap();
+    outbox.write(Command::Send, Version::V1_2, payload, |_| {}).unwrap();
     let trailer: &[u8] = if outbox.has_lf_after_frames { b"\0\n" } else { b"\0" };
     [format!("SEND\ncontent-length:{}\n\n", body.len()).as_bytes(), body, trailer].concat()
 }
