@@ -12,7 +12,7 @@ pub(super) use vector::{Mask, below, bits, equal};
 
 pub(super) const WIDTH: usize = 16;
 
-#[cfg(not(stomp_small_code))]
+#[cfg(any(test, not(stomp_small_code)))]
 mod vector {
     use wide::bytemuck::cast;
 

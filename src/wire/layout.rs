@@ -211,7 +211,8 @@ impl<'a> Iterator for Headers<'a> {
     }
 }
 
-#[cfg(test)]
+// Small code notes no headers.
+#[cfg(all(test, not(stomp_small_code)))]
 mod tests {
     use crate::wire::{Limits, Version, parse};
 

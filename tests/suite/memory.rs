@@ -225,7 +225,8 @@ fn a_read_buffer_asks_for_a_tick_only_above_a_kibibyte() {
 
 #[test]
 fn ids_allocate_at_most_once() {
-    for (id_len, first) in [(64, 0), (65, 1)] {
+    // Small code keeps no id inline.
+    for (id_len, first) in [(64, u64::from(cfg!(stomp_small_code))), (65, 1)] {
         let (mut connection, mut counts) = (ends::client(), Vec::with_capacity(4));
         for len in [1, id_len, 1, id_len] {
             connection.receive_bytes(
