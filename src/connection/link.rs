@@ -1,4 +1,5 @@
 use alloc::boxed::Box;
+use core::panic::AssertUnwindSafe;
 
 use bytes::Bytes;
 
@@ -30,7 +31,8 @@ pub(crate) struct Link {
     pub(super) bytes_sent: u64,
     /// How often a CONNECT was taken back, because its headers changed or the dial failed.
     pub(crate) frames_replaced: u32,
-    pub(super) observer: Option<Box<dyn Observer>>,
+    /// A closure that few set must not take unwind safety from every connection.
+    pub(super) observer: Option<AssertUnwindSafe<Box<dyn Observer>>>,
     /// What `Closed` will say. It is set exactly in the state `Closing`.
     pub(crate) close_reason: Option<Box<CloseReason>>,
     pub(super) input: Input,

@@ -1,6 +1,7 @@
 //! Counters, and a view of each frame, for logs and metrics.
 
 use alloc::boxed::Box;
+use core::panic::AssertUnwindSafe;
 
 use super::{Connection, Role};
 use crate::codec::Decoder;
@@ -91,6 +92,6 @@ impl<R: Role> Connection<R> {
     /// ```
     pub fn observe_frames(&mut self, observer: impl FnMut(Direction, Frame<&[u8]>) + Send + Sync + 'static) {
         let output = Decoder::new(Limits { max_head: usize::MAX, max_body: usize::MAX });
-        self.link.observer = Some(Box::new(Callback { call: observer, output }));
+        self.link.observer = Some(AssertUnwindSafe(Box::new(Callback { call: observer, output })));
     }
 }

@@ -94,16 +94,16 @@ pub enum EncodeError {
         /// What is wrong with it.
         fault: HeaderFault,
     },
-    /// The command takes no body, and a peer would read the NUL that this one starts with as the
-    /// frame's end.
-    #[error("a command that has no body cannot carry one that starts with a NUL")]
-    AmbiguousBody,
     /// The caller's buffer is too short.
     #[error("the buffer is too small: {needed} bytes are needed")]
     BufferTooSmall {
         /// The length that would do.
         needed: usize,
     },
+    /// The command takes no body, and a peer would read the NUL that this one starts with as the
+    /// frame's end.
+    #[error("a command that has no body cannot carry one that starts with a NUL")]
+    AmbiguousBody,
 }
 
 /// What is wrong with a header.

@@ -14,7 +14,7 @@ use crate::ends::{self, message, next_message, output, tick};
 
 #[test]
 fn public_types_are_debug_send_and_sync() {
-    fn check<T: Debug + Send + Sync>() {}
+    fn check<T: Debug + Send + Sync + std::panic::UnwindSafe + std::panic::RefUnwindSafe>() {}
     check::<(Connection<Client>, Connection<Server>, client::Config, server::Config, Options<'_>, Decoder)>();
     check::<(Event, server::Event, Error, CloseReason, Frame, AckToken)>();
 }
