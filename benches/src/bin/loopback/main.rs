@@ -13,7 +13,7 @@ use std::env;
 
 use clients::{Iridium, Library, Ours};
 use servers::Servers;
-use table::{Row, rounds};
+use table::{Cost, Row, rounds};
 use work::Load;
 
 const SIZES: [(&str, usize, usize); 3] = [("64 B", 64, 100_000), ("4 KiB", 4 << 10, 20_000), ("1 MiB", 1 << 20, 192)];
@@ -68,13 +68,20 @@ fn to_nobody(servers: &Servers, count: usize) -> Load {
 }
 
 async fn beside_iridium(name: &str, load: &Load, with_cpu: bool) {
+    async fn both<L: Library>(load: &Load) -> [Cost; 2] {
+        [work::send::<L>(load, 64).await, work::consume::<L>(load).await]
+    }
+    let mut is_ours_first = true;
     let [send, consume, their_send, their_consume] = rounds(async || {
-        [
-            work::send::<Ours>(load, 64).await,
-            work::consume::<Ours>(load).await,
-            work::send::<Iridium>(load, 64).await,
-            work::consume::<Iridium>(load).await,
-        ]
+        // They take turns to go first, since a broker on a JVM gets faster as it runs.
+        is_ours_first = !is_ours_first;
+        let (ours, theirs) = if is_ours_first {
+            (both::<Ours>(load).await, both::<Iridium>(load).await)
+        } else {
+            let theirs = both::<Iridium>(load).await;
+            (both::<Ours>(load).await, theirs)
+        };
+        [ours[0], ours[1], theirs[0], theirs[1]]
     })
     .await;
     for (work, ours, theirs) in
