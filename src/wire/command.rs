@@ -81,7 +81,7 @@ impl Command {
     }
 
     /// The reverse of `command as u8`. Unlike a table, a `match` compiles to nothing.
-    #[cfg_attr(not(stomp_small_code), inline(always))]
+    #[inline(always)]
     pub(super) const fn from_number(number: u8) -> Self {
         match number {
             0 => Self::Connect,
@@ -103,7 +103,7 @@ impl Command {
     }
 
     /// The command that `input` starts with, and the length of its line, EOL included.
-    #[cfg_attr(not(stomp_small_code), inline(always))]
+    #[inline(always)]
     pub(super) fn read_line(input: &[u8]) -> Option<(Self, usize)> {
         if !HAS_SHORT_CUTS {
             return Self::read_any_line(input);
@@ -122,7 +122,7 @@ impl Command {
         Self::ALL.iter().filter(could_match).find_map(|command| command.line_of(input))
     }
 
-    #[cfg_attr(not(stomp_small_code), inline(always))]
+    #[inline(always)]
     fn line_of(self, input: &[u8]) -> Option<(Self, usize)> {
         let name = self.as_str().as_bytes();
         match input.strip_prefix(name)? {

@@ -91,7 +91,7 @@ impl Layout {
     /// Remembers the line of that number, which is at `position` and begins with `initial`.
     #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(super) fn note(&mut self, number: usize, position: usize, initial: u8) {
-        if HAS_SHORT_CUTS && number <= LAST_NOTED {
+        if number <= LAST_NOTED {
             (self.initials[number], self.starts[number]) = (initial, position as u16);
         }
     }

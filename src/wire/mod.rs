@@ -30,7 +30,8 @@ mod text;
 mod version;
 mod writer;
 
-/// On a microcontroller flash is dearer than time, so the short cuts are left out.
+/// On a microcontroller flash is dearer than time, so the short cuts are left out. A short cut only
+/// finds sooner what the code after it would find.
 pub(crate) const HAS_SHORT_CUTS: bool = !cfg!(stomp_small_code);
 
 pub use command::Command;

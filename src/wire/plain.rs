@@ -4,7 +4,7 @@
 use super::lanes::{self, Mask, WIDTH};
 
 /// Copies `text` to `room`, which is as long, and says whether it is ASCII with nothing to escape.
-#[cfg_attr(not(stomp_small_code), inline(always))]
+#[inline(always)]
 pub(super) fn copy_if_plain(text: &[u8], room: &mut [u8]) -> bool {
     let room = &mut room[..text.len()];
     let found = match text.len() {
@@ -21,7 +21,7 @@ pub(super) fn copy_if_plain(text: &[u8], room: &mut [u8]) -> bool {
 }
 
 /// Copies `N` bytes from each of two places, and marks the special ones.
-#[cfg_attr(not(stomp_small_code), inline(always))]
+#[inline(always)]
 fn copy_pair<const N: usize>(text: &[u8], room: &mut [u8], places: [usize; 2]) -> Mask {
     let mut bytes = [b' '; WIDTH];
     for (part, at) in bytes.as_chunks_mut::<N>().0.iter_mut().zip(places) {
@@ -38,7 +38,7 @@ fn copy_any(text: &[u8], room: &mut [u8]) -> bool {
     lanes::bits(chunks.fold(Mask::default(), |found, bytes| found | special(bytes))) == 0
 }
 
-#[cfg_attr(not(stomp_small_code), inline(always))]
+#[inline(always)]
 fn special(bytes: &[u8; WIDTH]) -> Mask {
     lanes::equal(bytes, b':') | lanes::equal(bytes, b'\\') | lanes::below(bytes, b'\r' + 1)
 }

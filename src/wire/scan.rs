@@ -19,7 +19,7 @@
 use super::lanes::{self, Mask, WIDTH};
 use super::layout::{CRLF, ESCAPED, Layout, NOT_ASCII, PADDED};
 use super::number::leading_number;
-use super::{Command, DecodeError, Excerpt, HAS_SHORT_CUTS, HeaderFault, Version, text};
+use super::{Command, DecodeError, Excerpt, HeaderFault, Version, text};
 
 /// As many bytes as a register has bits to mark them with.
 const BLOCK: usize = usize::BITS as usize;
@@ -76,13 +76,8 @@ impl Scan {
     /// Reads on through `frame`, which is at most `u32::MAX` long, and says whether the head is complete.
     #[cfg_attr(not(stomp_small_code), inline(always))]
     pub(super) fn resume(&mut self, frame: &[u8]) -> Result<bool, DecodeError> {
-        let is_strict = !self.layout.command().has_foreign_headers();
-        // A constant gives the loop a copy without the checks.
-        if HAS_SHORT_CUTS && !is_strict {
-            self.read(frame, false)
-        } else {
-            self.read(frame, HAS_SHORT_CUTS || is_strict)
-        }
+        // Each constant gives the loop a copy of its own, and one of them has no checks.
+        if self.layout.command().has_foreign_headers() { self.read(frame, false) } else { self.read(frame, true) }
     }
 
     #[cfg_attr(not(stomp_small_code), inline(always))]
@@ -179,7 +174,7 @@ impl Scan {
     #[cfg_attr(not(stomp_small_code), inline(always))]
     fn finish(&mut self, frame: &[u8], head_len: usize, is_strict: bool) -> Result<bool, DecodeError> {
         self.layout.head_len = head_len as u32;
-        if HAS_SHORT_CUTS && head_len > u16::MAX.into() {
+        if head_len > u16::MAX.into() {
             self.layout.forget_notes();
         }
         if is_strict && self.layout.has(NOT_ASCII) {

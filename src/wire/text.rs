@@ -80,7 +80,7 @@ impl<'a> Text<'a> {
     }
 
     /// The same text. Around a call to a slow path, it lets the fast path keep its own in registers.
-    #[cfg_attr(not(stomp_small_code), inline(always))]
+    #[inline(always)]
     pub(crate) fn rebuilt(self) -> Self {
         Self::from_wire(self.wire, self.is_escaped())
     }
