@@ -198,7 +198,8 @@ impl Connection<Client> {
             self.role.receipts.last_word.confirmed_end = end;
             self.resolve_receipt(slot, Outcome::Confirmed);
             match purpose {
-                Purpose::Send(_) => self.note_processed_through(end),
+                // One in a transaction can overtake the ERROR for an earlier frame outside it.
+                Purpose::Send(None) => self.note_processed_through(end),
                 Purpose::Probe => self.decide_suspects(end),
                 _ => {}
             }

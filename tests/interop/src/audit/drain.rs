@@ -9,7 +9,8 @@ use tokio::time::timeout;
 
 use super::events::number_of;
 use super::history::History;
-use crate::peer::{Peer, guest};
+use super::verdict::Allowance;
+use crate::peer::{Broker, Peer, guest, new_name};
 use crate::session::Session;
 
 /// How long the broker has to put back the messages of a connection that was cut.
@@ -17,13 +18,20 @@ const PUT_BACK: Duration = Duration::from_secs(10);
 
 pub async fn judge(peer: Peer, mut history: History) -> History {
     // A sequence that stopped early has calls whose outcome nobody knows.
-    if !history.faults.is_empty() {
+    if history.is_judged || !history.faults.is_empty() {
         return history;
     }
-    if let Err(error) = drain(peer, &mut history).await {
+    let (drained, verdict) = (drain(peer, &mut history).await, history.verdict());
+    let may_be_held = peer.broker == Broker::Artemis && (0..history.sessions.len()).any(|s| history.is_doomed(s));
+    if (drained.is_err() || !verdict.missing.is_empty()) && may_be_held && peer.can_restart() && !history.has_restarted
+    {
+        history.allowances.push(Allowance::HeldUntilRestart);
+        return history;
+    }
+    history.is_judged = true;
+    if let Err(error) = drained {
         history.fault(format!("draining: {error:#}"));
     }
-    let verdict = history.verdict();
     history.allowances.extend(verdict.allowances);
     verdict.wrong.into_iter().chain(verdict.missing).for_each(|fault| history.fault(fault));
     history
@@ -46,13 +54,13 @@ async fn drain(peer: Peer, history: &mut History) -> Result<()> {
 }
 
 async fn read_to_markers(session: &mut Session, history: &mut History) -> Result<()> {
-    let mut awaited = history.queues.len();
+    let (mut awaited, marker) = (history.queues.len(), new_name());
     for queue in &history.queues {
-        session.send(&queue.name, "marker").await?;
+        session.send(&queue.name, &marker).await?;
     }
     while awaited > 0 {
         match session.message().await? {
-            message if message.body() == b"marker" => awaited -= 1,
+            message if message.body() == marker.as_bytes() => awaited -= 1,
             message => note(history, &message)?,
         }
     }
@@ -60,6 +68,10 @@ async fn read_to_markers(session: &mut Session, history: &mut History) -> Result
 }
 
 fn note(history: &mut History, message: &Message) -> Result<()> {
+    // The marker of an earlier attempt.
+    if !message.body().starts_with(b"m") {
+        return Ok(());
+    }
     let number = number_of(message)?;
     history.log.push(format!("left in the queue: m{number}"));
     let sent = history.messages.get_mut(number).context("a message that was never sent")?;

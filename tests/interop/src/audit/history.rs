@@ -23,6 +23,7 @@ pub struct History {
     pub faults: Vec<String>,
     pub allowances: Vec<Allowance>,
     pub has_restarted: bool,
+    pub is_judged: bool,
 }
 
 pub struct Queue {
@@ -92,6 +93,7 @@ impl History {
             faults: Vec::new(),
             allowances: Vec::new(),
             has_restarted: false,
+            is_judged: false,
         }
     }
 

@@ -35,8 +35,13 @@ pub fn case(peer: Peer) -> Result<Case> {
 
 async fn run(peer: Peer, seeds: Range<u64>) -> Result<()> {
     let (start, middle) = (Instant::now(), seeds.start.midpoint(seeds.end));
-    let mut histories = play_and_drain(peer, seeds.start..middle, peer.can_restart()).await?;
-    histories.extend(play_and_drain(peer, middle..seeds.end, false).await?);
+    let mut histories = drain_all(peer, play_all(peer, seeds.start..middle).await).await;
+    histories.extend(play_all(peer, middle..seeds.end).await);
+    if peer.can_restart() {
+        peer.restart().await?;
+        histories.iter_mut().filter(|history| !history.is_judged).for_each(|history| history.has_restarted = true);
+    }
+    let histories = drain_all(peer, histories).await;
 
     let mut counts = BTreeMap::<_, usize>::new();
     for (name, count) in histories.iter().flat_map(History::counts) {
@@ -62,13 +67,10 @@ async fn run(peer: Peer, seeds: Range<u64>) -> Result<()> {
     Ok(())
 }
 
-async fn play_and_drain(peer: Peer, seeds: Range<u64>, restarts: bool) -> Result<Vec<History>> {
-    let played = stream::iter(seeds).map(|seed| Sequence::play(peer, seed)).buffer_unordered(AT_ONCE);
-    let mut histories: Vec<_> = played.collect().await;
-    if restarts {
-        peer.restart().await?;
-    }
-    histories.iter_mut().for_each(|history| history.has_restarted = restarts);
-    let drained = stream::iter(histories).map(|history| drain::judge(peer, history)).buffered(AT_ONCE);
-    Ok(drained.collect().await)
+async fn play_all(peer: Peer, seeds: Range<u64>) -> Vec<History> {
+    stream::iter(seeds).map(|seed| Sequence::play(peer, seed)).buffer_unordered(AT_ONCE).collect().await
+}
+
+async fn drain_all(peer: Peer, histories: Vec<History>) -> Vec<History> {
+    stream::iter(histories).map(|history| drain::judge(peer, history)).buffer_unordered(AT_ONCE).collect().await
 }

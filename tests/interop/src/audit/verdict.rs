@@ -23,6 +23,8 @@ pub enum Allowance {
     InFlightAtUnsubscribe,
     /// A broker that is closing for one refusal also refuses the frames behind it.
     WhileClosing,
+    /// Artemis can leave a SUBSCRIBE behind such a refusal with a consumer, which holds messages until a restart.
+    HeldUntilRestart,
 }
 
 #[derive(Default)]
