@@ -40,6 +40,8 @@ pub struct Bench {
     mode: Mode,
     filters: Vec<String>,
     pub rows: Vec<Row>,
+    /// The table as it was printed.
+    pub lines: Vec<String>,
 }
 
 impl Bench {
@@ -50,7 +52,7 @@ impl Bench {
             Mode::Leading(_) => println!("{COLUMNS} Earlier, ns | Ours ÷ earlier |\n|---|--:|---|--:|--:|--:|--:|"),
             Mode::Following => {}
         }
-        Self { mode, filters, rows: Vec::new() }
+        Self { mode, filters, rows: Vec::new(), lines: Vec::new() }
     }
 
     pub fn wants(&self, work: &str) -> bool {
@@ -71,15 +73,20 @@ impl Bench {
         theirs: Parts<'_>,
     ) {
         if let Some(([ours, theirs], earlier)) = self.time(work, expected, [ours, theirs]) {
-            println!("| {work} | {ours:.1} | {beside} | {theirs:.1} | {:.2}× |{earlier}", theirs / ours);
+            self.print(format!("| {work} | {ours:.1} | {beside} | {theirs:.1} | {:.2}× |{earlier}", theirs / ours));
             self.rows.push(Row { work: work.into(), beside: beside.into(), ours, theirs });
         }
     }
 
     pub fn report(&mut self, work: &str, expected: (usize, u64), ours: Round<'_>) {
         if let Some(([ours], earlier)) = self.time(work, expected, [&mut |_| ours()]) {
-            println!("| {work} | {ours:.1} | | | |{earlier}");
+            self.print(format!("| {work} | {ours:.1} | | | |{earlier}"));
         }
+    }
+
+    fn print(&mut self, line: String) {
+        println!("{line}");
+        self.lines.push(line);
     }
 
     /// Each side's time in nanoseconds per operation, and the cells for the earlier commit. The time

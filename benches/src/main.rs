@@ -1,13 +1,14 @@
 //! Times the crate beside its peers. `docs/performance.md` explains the rows.
 //!
 //! Arguments: texts of which a row's name must contain one, `--chart FILE` to draw the headline rows,
-//! and `--earlier PROGRAM`, which `benches/run` passes.
+//! `--page FILE` to update the rows of its tables, and `--earlier PROGRAM`, which `benches/run` passes.
 
 mod chart;
 mod earlier;
 mod growth;
 mod harness;
 mod inputs;
+mod page;
 mod peers;
 mod receive;
 mod scale;
@@ -26,7 +27,8 @@ fn main() -> io::Result<()> {
         let at = filters.iter().position(|word| word == name)?;
         filters.drain(at..at + len).next_back()
     };
-    let (chart, program, follow) = (take("--chart", 2), take("--earlier", 2), take(earlier::FOLLOW, 1));
+    let (chart, page) = (take("--chart", 2), take("--page", 2));
+    let (program, follow) = (take("--earlier", 2), take(earlier::FOLLOW, 1));
     let mode = match program {
         Some(program) => Mode::Leading(Earlier::start(&program, &filters)?),
         None if follow.is_some() => Mode::Following,
@@ -38,5 +40,8 @@ fn main() -> io::Result<()> {
     server::run(&mut bench);
     scale::run(&mut bench);
     growth::run(&mut bench);
+    if let Some(path) = page {
+        fs::write(&path, page::update(&fs::read_to_string(&path)?, &bench.lines))?;
+    }
     chart.map_or(Ok(()), |path| fs::write(path, chart::draw(&bench.rows)))
 }

@@ -5,7 +5,7 @@
 use std::io::Write;
 
 use fastrand::Rng;
-use stomp_proto::{AckMode, Limits, Options, Version, client, server, wire};
+use stomp_proto::{AckMode, Command, Limits, Options, Version, client, server, wire};
 
 use crate::harness::{Bench, Clock};
 use crate::sessions::{self, READ, drain, feed};
@@ -115,14 +115,33 @@ fn client_unsettled(count: usize) -> Round {
 
 fn client_transactions(count: usize) -> Round {
     let mut connection = sessions::client(AckMode::Auto, 0);
-    in_batches((0..count).map(|_| connection.begin().unwrap()).collect(), move |_, picked, open| {
+    in_batches((0..count).map(|_| connection.begin().unwrap()).collect(), move |clock, picked, open| {
         for transaction in picked {
             connection.send_with("/queue/a", "hello", &Options::new().transaction(transaction)).unwrap();
             connection.commit(transaction).unwrap();
             open.push(connection.begin().unwrap());
         }
-        u64::from(drain(&mut connection) > 0) * BATCH as u64
+        // A COMMIT waits for the receipts of its sends.
+        let mut commits = 0;
+        while let Some(output) = connection.poll_transmit() {
+            connection.receive_bytes(&clock.leave_out(|| confirm(&output, &mut commits)));
+            while connection.poll_event().is_some() {}
+        }
+        commits
     })
+}
+
+/// Plays the broker: a RECEIPT for each frame in `output` that asks for one.
+fn confirm(mut output: &[u8], commits: &mut u64) -> Vec<u8> {
+    let mut receipts = Vec::new();
+    while let Some((frame, used)) = wire::parse(output, Version::V1_2, Limits::default()).unwrap() {
+        if let Some(id) = frame.header("receipt") {
+            write!(receipts, "RECEIPT\nreceipt-id:{id}\n\n\0\n").unwrap();
+        }
+        *commits += u64::from(frame.command() == Command::Commit);
+        output = &output[used..];
+    }
+    receipts
 }
 
 fn server_subscriptions(count: usize) -> Round {
