@@ -56,12 +56,13 @@ impl<'a> Text<'a> {
         }
     }
 
-    /// The unescaped text, if it is UTF-8. Allocates only if there is an escape.
+    /// The unescaped text, if it is UTF-8. Text without an escape is borrowed.
     #[cfg(feature = "alloc")]
     #[inline(always)]
     pub fn to_str(&self) -> Result<Cow<'a, str>, core::str::Utf8Error> {
-        match self.as_plain() {
-            Some(plain) => str::from_utf8(plain).map(Cow::Borrowed),
+        // On text as short as a header, the standard library's check takes several times as long.
+        match self.as_plain().and_then(smoothutf8::from_utf8) {
+            Some(plain) => Ok(Cow::Borrowed(plain)),
             None => String::from_utf8(self.rebuilt().unescaped()).map(Cow::Owned).map_err(|error| error.utf8_error()),
         }
     }
