@@ -87,7 +87,8 @@ impl Sequence {
         }
         // RabbitMQ can say this of a later frame before it names the refusal that has ended its channel.
         let is_early = has_words(error, "Processing error") && self.history.is_doomed(self.history.current_session());
-        ensure!(self.session().is_closing || is_early, "the library drew an ERROR: {}", error.summary());
+        self.session().is_closing |= is_early;
+        ensure!(self.session().is_closing, "the library drew an ERROR: {}", error.summary());
         self.history.allowances.push(Allowance::WhileClosing);
         Ok(())
     }
