@@ -98,7 +98,9 @@ pub fn large_message(u: &mut Unstructured<'_>) -> Result<Vec<u8>> {
         let name =
             u.choose(&["subscription:", "ack:", "message-id:", "destination:", "x:", "ack", "content-length:"])?;
         // The longest line that is kept of an oversized head has 4096 bytes.
-        let len = if one_in(u, 16)? { u.int_in_range(4076..=4096)? } else { *u.choose(&[1, 1, 9, 150])? };
+        // Such a line uses up input, since the bound on memory goes by the input's length.
+        let is_long = one_in(u, 16)? && u.bytes(32).is_ok();
+        let len = if is_long { u.int_in_range(4076..=4096)? } else { *u.choose(&[1, 1, 9, 150])? };
         head += &format!("{name}{}{eol}", "0".repeat(len));
     }
     match u.int_in_range(0..=11)? {
