@@ -30,7 +30,7 @@ impl State {
             Outcome::Confirmed if call.action.is_request() => return,
             Outcome::Confirmed => return self.finish(serial, Ok(Answer::Done)),
             Outcome::Rejected(error) => {
-                let text = format_args!("the broker refused it: {}", error.summary());
+                let text = format!("the broker refused it: {}", error.summary());
                 Error::with_frame(ErrorKind::Refused, text, Some(error))
             }
             Outcome::Unknown(UnknownReason::NeverSent) => match &call.action {
