@@ -8,9 +8,6 @@ use stomp_tokio::{Client, ClientBuilder};
 
 use crate::work::Load;
 
-/// Our default, which the other client is given too.
-const PREFETCH: usize = 100;
-
 pub trait Library: Clone + Send + Sync + 'static {
     const NAME: &str;
 
@@ -54,7 +51,7 @@ impl Library for Ours {
     }
 
     async fn consume(&self, load: &Load) {
-        let mut messages = self.0.subscribe(&load.destination).await.unwrap();
+        let mut messages = self.0.subscribe(&load.destination).prefetch(load.prefetch).await.unwrap();
         for _ in 0..load.count {
             let message = messages.next().await.unwrap().unwrap();
             assert_eq!(message.body().len(), load.body.len());
@@ -91,9 +88,10 @@ impl Library for Iridium {
     async fn consume(&self, load: &Load) {
         // Its default gives up on a subscription that falls 1,024 messages behind.
         let options = SubscriptionOptions::new().channel_capacity(1024).overflow_limit(load.count);
-        let options = options.header("prefetch-count", PREFETCH.to_string());
-        let options =
-            options.header("consumer-window-size", (PREFETCH << 10).to_string()).header("subscription-type", "ANYCAST");
+        let options = options.header("prefetch-count", load.prefetch.to_string());
+        let options = options
+            .header("consumer-window-size", (load.prefetch << 10).to_string())
+            .header("subscription-type", "ANYCAST");
         let mut messages =
             self.0.subscribe_with_options(&load.destination, AckMode::ClientIndividual, options).await.unwrap();
         for _ in 0..load.count {

@@ -32,6 +32,8 @@ async fn main() {
         for (name, size, count) in SIZES {
             beside_iridium(name, &Load::new(&servers.mio, size, count), true).await;
         }
+        let load = Load { prefetch: 1000, ..Load::new(&servers.mio, 64, 100_000) };
+        beside_iridium("64 B, prefetch 1,000", &load, true).await;
         let load = to_nobody(&servers, 200_000);
         let [ours, theirs] =
             rounds(async || [work::flood::<Ours>(&load).await, work::flood::<Iridium>(&load).await]).await;

@@ -20,12 +20,22 @@ pub struct Load {
     pub body: Arc<[u8]>,
     pub count: usize,
     pub is_stored: bool,
+    /// Both clients are given the same, which starts as our default.
+    pub prefetch: u32,
 }
 
 impl Load {
     pub fn new(url: &str, size: usize, count: usize) -> Self {
         let destination = format!("/queue/bench{}", std::process::id());
-        Self { url: url.into(), roots: None, destination, body: vec![b'x'; size].into(), count, is_stored: false }
+        Self {
+            url: url.into(),
+            roots: None,
+            destination,
+            body: vec![b'x'; size].into(),
+            count,
+            is_stored: false,
+            prefetch: 100,
+        }
     }
 }
 
