@@ -28,7 +28,7 @@ pub use {
     client::Client,
     codec::{Body, Decoder, encode, websocket},
     connection::{
-        AckMode, Cause, CloseReason, Config, Connection, Direction, Error, Limit, Options, Role, State, Stats,
+        AckMode, Cause, Chosen, CloseReason, Config, Connection, Direction, Error, Limit, Options, Role, State, Stats,
         SubscriptionId, Timestamp, TransactionId, Violation,
     },
     server::Server,

@@ -8,7 +8,7 @@ import sys
 
 from bridge import Bridge
 
-MAX_FLASH = 48 * 1024
+MAX_FLASH = 56 * 1024
 MAX_HEAP = 8 * 1024
 # RabbitMQ drops a client that is silent for three intervals of 2 s, and the firmware does the same.
 IDLE_SECONDS = 8

@@ -97,6 +97,10 @@ impl Decoder {
         self.recovery.as_mut()?.take_unreadable()
     }
 
+    pub(crate) fn awaited_body(&self) -> Option<u64> {
+        self.parser.awaited_body()
+    }
+
     /// The bytes that are stored.
     pub(crate) fn unparsed(&self) -> &[u8] {
         &self.buffer.bytes

@@ -39,6 +39,8 @@ pub(crate) struct Outbox {
     split_above: Option<NonZeroU32>,
     frames_written: u64,
     batch: u32,
+    /// The length of the buffer that was last taken, if it is a copy. The driver may still be writing it.
+    in_hand: u32,
 }
 
 enum Part {
@@ -64,6 +66,7 @@ impl Outbox {
             split_above: None,
             frames_written: 0,
             batch: BATCH.start,
+            in_hand: 0,
         }
     }
 
@@ -233,6 +236,7 @@ impl Outbox {
     }
 
     pub(crate) fn take(&mut self) -> Option<Bytes> {
+        self.in_hand = 0;
         if core::mem::take(&mut self.has_lone_beat) {
             return Some(Bytes::from_static(b"\n"));
         }
@@ -243,6 +247,7 @@ impl Outbox {
             Part::Buffered(len) => {
                 let first = cut(&self.buffer.bytes[..len]);
                 self.filled -= first;
+                self.in_hand = first as u32;
                 (self.buffer.bytes.split_to(first).freeze(), (first < len).then_some(Part::Buffered(len - first)))
             }
             Part::Shared(mut rest) => {
@@ -320,6 +325,13 @@ impl Outbox {
 
     pub(crate) fn allocated(&self) -> usize {
         self.buffer.size()
+    }
+
+    /// The memory of the output that is not shared. A buffer in hand may outlive the allocation's release.
+    #[inline]
+    pub(crate) fn held(&self) -> usize {
+        let in_hand = self.in_hand as usize;
+        self.allocated() + if self.filled + in_hand > self.allocated() { in_hand } else { 0 }
     }
 
     pub(crate) fn trim(&mut self, is_quiet: bool) {

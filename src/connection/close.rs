@@ -86,6 +86,9 @@ pub enum Cause {
     /// A server's output did not move for too long.
     #[error("the peer has stopped reading")]
     OutputStalled,
+    /// A client stopped in the middle of a frame for too long.
+    #[error("the rest of a frame did not come in time")]
+    FrameTimeout,
     /// The peer broke the protocol.
     #[error("protocol violation: {0}")]
     Violation(Violation),
@@ -131,6 +134,7 @@ impl Cause {
             Self::HeartBeatTimeout => "heart-beat-timeout",
             Self::CloseTimeout => "close-timeout",
             Self::OutputStalled => "output-stalled",
+            Self::FrameTimeout => "frame-timeout",
             Self::Violation(_) => "violation",
             Self::Limit(_) => "limit",
             Self::EofInHandshake => "eof-in-handshake",
@@ -195,7 +199,7 @@ pub enum Violation {
     /// The `transaction` header named nothing.
     #[error("{0} names no open transaction")]
     UnknownTransaction(Command),
-    /// ACK or NACK named a message that was settled before, needs no ack or was never sent.
+    /// ACK or NACK named a message that needs no ack or was never sent.
     #[error("{0} names no unsettled message")]
     UnknownMessage(Command),
     /// A cumulative ACK or NACK covered what another open transaction has settled.

@@ -12,6 +12,18 @@ use crate::wire::{Limits, Version};
 pub struct Config<R: Role> {
     pub(crate) shared: SharedSettings,
     pub(crate) role: R::Settings,
+    pub(crate) chosen: Chosen,
+}
+
+/// Which of the settings that a driver would pick by itself were set by its user. See [`Config::chosen`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each is named after its method")]
+pub struct Chosen {
+    pub close_timeout: bool,
+    pub receipt_timeout: bool,
+    pub attempts_per_round: bool,
+    pub one_frame_per_buffer: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -88,18 +100,18 @@ impl<R: Role> Config<R> {
 
     /// How long each step of closing may take, once earlier output has stopped moving. 10 s by default.
     pub fn close_timeout(mut self, timeout: Duration) -> Self {
-        self.shared.close_timeout = timeout.into();
+        (self.shared.close_timeout, self.chosen.close_timeout) = (timeout.into(), true);
         self
     }
 
-    /// How soon to ask for the tick that starts a wait. 100 ms by default.
+    /// How soon to ask for the tick that starts a wait, and the grace after a stall. 100 ms by default.
     pub fn tick_within(mut self, delay: Duration) -> Self {
         self.shared.tick_within = delay.into();
         self
     }
 
-    /// How overdue a wait must be for the delay to count as this end's, so that it gets one more
-    /// tick. 1 s by default.
+    /// How late a tick must be to count as a stall of this end. The waits that have run out then get
+    /// [`tick_within`](Self::tick_within) more, so that the driver reads first. 1 s by default.
     pub fn overdue_after(mut self, delay: Duration) -> Self {
         self.shared.overdue_after = delay.into();
         self
@@ -136,14 +148,19 @@ impl<R: Role> Config<R> {
     /// Makes each buffer from `poll_transmit` one WebSocket message: a frame, a heart-beat, or
     /// part of a large frame if the peer is known to join the parts.
     pub fn one_frame_per_buffer(mut self, on: bool) -> Self {
-        self.shared.one_frame_per_buffer = on;
+        (self.shared.one_frame_per_buffer, self.chosen.one_frame_per_buffer) = (on, Some(on));
         self
+    }
+
+    /// What a driver must leave as it is, when it fills in its own defaults.
+    pub fn chosen(&self) -> Chosen {
+        self.chosen
     }
 }
 
 impl<R: Role> Clone for Config<R> {
     fn clone(&self) -> Self {
-        Self { shared: self.shared, role: self.role.clone() }
+        Self { shared: self.shared, role: self.role.clone(), chosen: self.chosen }
     }
 }
 

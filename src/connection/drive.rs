@@ -132,7 +132,13 @@ impl<R: Role> Connection<R> {
         if self.is_finished() {
             return None;
         }
-        link.next_deadline().into_iter().chain(R::wanted_tick(self)).min()
+        link.timers.next_deadline().into_iter().chain(self.next_tick()).min()
+    }
+
+    /// When to call [`tick`](Self::tick) at the latest, for a driver that is not polling events
+    /// because its reader is full. Ticks keep heart-beats going, and time-outs wait for the next poll.
+    pub fn next_tick(&self) -> Option<Timestamp> {
+        self.link.next_tick().into_iter().chain(R::wanted_tick(self)).min()
     }
 
     /// The next event, parsing input as far as it needs to.

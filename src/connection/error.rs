@@ -1,6 +1,7 @@
 use crate::wire::{Command, EncodeError, Excerpt};
 
-/// Why a call was refused. A refused call changes nothing and writes nothing.
+/// Why a call was refused. A refused call writes nothing, and only [`CannotSettle`](Self::CannotSettle)
+/// changes anything: its transaction can then only be aborted.
 ///
 /// These are about the caller's side. What the peer gets wrong ends the connection, with a
 /// [`CloseReason`](super::CloseReason).
@@ -84,6 +85,20 @@ pub enum Error {
     /// An earlier message of the subscription is settled in another, open transaction.
     #[error("a cumulative ack or nack would cover the acks of another transaction: end that one first")]
     CoversOtherTransaction,
+    /// The broker's cumulative ack would also consume another message: an unreadable one that was
+    /// left with it, or the readable ones before one that is discarded.
+    #[error(
+        "the broker would settle an unreadable message along with the others: discard it, or use client-individual"
+    )]
+    CoversUnreadable,
+    /// The broker would take the frame, and then drop the message or ignore a header. The text says which.
+    #[error("{0}")]
+    Unsupported(&'static str),
+    /// The broker has said that the queue is gone, and would confirm a send to it all the same.
+    #[error(
+        "the broker has said that this queue is gone, and would drop the message: reconnect, or make it and subscribe"
+    )]
+    QueueGone,
     /// There is no setting of that name, or the values do not suit it.
     #[error("{name:?} is no setting, or its values do not suit it")]
     InvalidSetting {
@@ -129,6 +144,9 @@ impl Error {
             Self::CannotSettle => "cannot-settle",
             Self::TransactionFailed => "transaction-failed",
             Self::CoversOtherTransaction => "covers-other-transaction",
+            Self::CoversUnreadable => "covers-unreadable",
+            Self::Unsupported(_) => "unsupported",
+            Self::QueueGone => "queue-gone",
             Self::InvalidSetting { .. } => "invalid-setting",
             Self::NoVersions => "no-versions",
             Self::NoConnectWaiting => "no-connect-waiting",

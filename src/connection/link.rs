@@ -309,7 +309,7 @@ impl Link {
     /// Runs the link's own timers, and says whether traffic has paused.
     pub(super) fn tick(&mut self, previous: Timestamp) -> bool {
         let now = self.timers.now();
-        self.timers.tick();
+        self.timers.tick(self.next_beat);
         if self.next_beat.is_some_and(|due| due <= now) {
             self.outbox.write_heart_beat();
             self.schedule_beat();
@@ -325,10 +325,10 @@ impl Link {
         is_quiet
     }
 
-    pub(super) fn next_deadline(&self) -> Option<Timestamp> {
+    pub(super) fn next_tick(&self) -> Option<Timestamp> {
         let holds_memory =
             self.usage != Usage::Released && self.decoder.allocated() + self.outbox.allocated() > WORTH_A_TICK;
         let trim = self.timers.now().after(self.idle_after).filter(|_| holds_memory);
-        [self.timers.next_deadline(), self.next_beat, trim].into_iter().flatten().min()
+        self.next_beat.into_iter().chain(trim).min()
     }
 }

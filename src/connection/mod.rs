@@ -1,9 +1,11 @@
 //! What both roles share: the state, the drive loop, timers, heart-beats, closing and bookkeeping.
 
+mod arrival;
 mod close;
 mod config;
 mod drive;
 mod error;
+mod fingerprint;
 mod handle;
 mod heart_beat;
 #[cfg_attr(stomp_small_code, path = "index_small.rs")]
@@ -21,7 +23,7 @@ mod time;
 mod timers;
 
 pub use close::{Cause, CloseReason, Limit, Violation};
-pub use config::Config;
+pub use config::{Chosen, Config};
 pub use drive::Connection;
 pub use error::Error;
 pub use handle::{AckMode, SubscriptionId, TransactionId};
@@ -31,14 +33,16 @@ pub use role::Role;
 pub use state::State;
 pub use time::Timestamp;
 pub(crate) use {
+    arrival::Arrival,
     config::{SharedSettings, Versions},
+    fingerprint::{fingerprint, hash},
     handle::Owner,
     heart_beat::HeartBeat,
     index::Index,
     inline_bytes::InlineBytes,
     ledger::{Entry, Ledger},
     link::Link,
-    options::{ForwardIn, Headers, NO_OPTIONS, is_reserved},
+    options::{Headers, NO_OPTIONS, is_reserved},
     role::Session,
     slot::{Key, Slot, kind},
     table::{List, Table},

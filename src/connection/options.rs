@@ -19,6 +19,7 @@ pub struct Options<'a> {
     pub(crate) receipt: Option<u64>,
     pub(crate) transaction: Option<TransactionId>,
     pub(crate) prefetch: Option<u32>,
+    pub(crate) is_prefetch_a_hint: bool,
     /// With the function that writes it, so that firmware that never forwards does not link it.
     forwarded: Option<(&'a Frame, WriteForwarded)>,
     omits_content_length: bool,
@@ -27,25 +28,10 @@ pub struct Options<'a> {
 /// For the calls that take no options, which then need not build and drop any.
 pub(crate) static NO_OPTIONS: Options<'static> = Options::new();
 
-type WriteForwarded = fn(&Options<'_>, &Frame, &mut Writer<'_>, ForwardIn);
+type WriteForwarded = fn(&Options<'_>, &Frame, &mut Writer<'_>, Passes<'_>);
 
-/// The kind of frame that a message's headers are forwarded in. It is a value and not a closure, so
-/// that the rules are linked only with [`Options::forward`].
-#[derive(Clone, Copy)]
-pub(crate) enum ForwardIn {
-    Send { adds_persistent: bool },
-    Other,
-}
-
-impl ForwardIn {
-    fn passes(self, name: Text<'_>, value: Text<'_>) -> bool {
-        match (self, name.as_wire()) {
-            (Self::Send { adds_persistent }, b"persistent") => !adds_persistent && value == "true",
-            (Self::Send { .. }, name) => !crate::client::is_queue_header(name),
-            (Self::Other, _) => true,
-        }
-    }
-}
+/// Whether a header of a forwarded message suits the frame.
+type Passes<'a> = &'a dyn Fn(Text<'_>, Text<'_>) -> bool;
 
 /// Headers that outlive their call, for a frame that is written later.
 #[derive(Clone, Default)]
@@ -53,7 +39,11 @@ pub(crate) struct Headers(pub(crate) Vec<(String, String)>);
 
 impl Headers {
     pub(crate) fn has(&self, name: &str) -> bool {
-        self.0.iter().any(|(set, _)| set == name)
+        self.get(name).is_some()
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&str> {
+        self.0.iter().find(|(set, _)| set == name).map(|(_, value)| &**value)
     }
 
     pub(crate) fn write(&self, writer: &mut Writer<'_>) {
@@ -72,6 +62,7 @@ impl<'a> Options<'a> {
             receipt: None,
             transaction: None,
             prefetch: None,
+            is_prefetch_a_hint: false,
             forwarded: None,
             omits_content_length: false,
         }
@@ -106,8 +97,15 @@ impl<'a> Options<'a> {
     /// counts bytes, so there it is a hint, at 1 KiB a message. Vert.x and Spring have no limit.
     #[inline]
     pub fn prefetch(mut self, count: u32) -> Self {
-        self.prefetch = Some(count.max(1));
+        (self.prefetch, self.is_prefetch_a_hint) = (Some(count.max(1)), false);
         self
+    }
+
+    /// [`prefetch`](Self::prefetch), except where a limit would lose messages: ActiveMQ keeps only
+    /// 1,000 messages of a topic beyond it. This is the one to use for a default.
+    #[inline]
+    pub fn prefetch_hint(self, count: u32) -> Self {
+        Self { is_prefetch_a_hint: true, ..self.prefetch(count) }
     }
 
     /// Leaves `content-length` out unless the body holds a NUL. ActiveMQ then makes a text message.
@@ -120,8 +118,8 @@ impl<'a> Options<'a> {
     /// Passes on a received message's headers in a send or a delivery.
     ///
     /// It leaves out the protocol's own, repeats, those set with [`header`](Self::header) and
-    /// those that the version cannot carry. A send also leaves out the headers that declare or
-    /// choose a queue, and `persistent:false`.
+    /// those that the version cannot carry. A send also leaves out the expiry, `persistent:false`,
+    /// the headers that choose a queue or record a delivery, and those that the broker cannot take.
     pub fn forward(mut self, message: &'a Frame) -> Self {
         self.forwarded = Some((message, write_forwarded));
         self
@@ -150,19 +148,24 @@ impl<'a> Options<'a> {
 
     #[inline(always)]
     pub(crate) fn write(&self, writer: &mut Writer<'_>) {
-        self.write_filtered(writer, |_, _| true, ForwardIn::Other);
+        self.write_filtered(writer, |_, _| true, &|_, _| true);
     }
 
-    /// Writes the caller's headers that `keeps` picks, and the forwarded ones that suit the frame.
+    /// Writes the caller's headers that `keeps` picks, and the forwarded ones that `passes` does.
     #[inline(always)]
-    pub(crate) fn write_filtered(&self, writer: &mut Writer<'_>, keeps: impl Fn(&str, &str) -> bool, frame: ForwardIn) {
+    pub(crate) fn write_filtered(
+        &self,
+        writer: &mut Writer<'_>,
+        keeps: impl Fn(&str, &str) -> bool,
+        passes: Passes<'_>,
+    ) {
         for (name, value) in &self.headers {
             if keeps(name, value) {
                 writer.header(name, value);
             }
         }
         if let Some((message, write)) = self.forwarded {
-            write(self, message, writer, frame);
+            write(self, message, writer, passes);
         }
         if self.omits_content_length {
             writer.without_content_length();
@@ -213,7 +216,7 @@ pub(crate) fn is_reserved(command: Command, name: &[u8]) -> bool {
     has(reserved) || has(&["content-length", "receipt", "transaction"])
 }
 
-fn write_forwarded(options: &Options<'_>, message: &Frame, writer: &mut Writer<'_>, frame: ForwardIn) {
+fn write_forwarded(options: &Options<'_>, message: &Frame, writer: &mut Writer<'_>, passes: Passes<'_>) {
     let is_free = |name: &Text<'_>| {
         !is_reserved(Command::Message, name.as_wire()) && !options.headers.iter().any(|(set, _)| *name == **set)
     };
@@ -223,7 +226,7 @@ fn write_forwarded(options: &Options<'_>, message: &Frame, writer: &mut Writer<'
     headers.dedup_by_key(|(_, (name, _))| name.as_wire());
     headers.sort_unstable_by_key(|(position, _)| *position);
     for (_, (name, value)) in headers {
-        if frame.passes(name, value) {
+        if passes(name, value) {
             // One header that cannot be carried must not hold the message back.
             let _ = writer.try_header(name, value);
         }

@@ -137,11 +137,6 @@ impl<K: Copy, T: Default> Table<K, T> {
         self.nodes.get(slot.position()).map(|node| &node.value)
     }
 
-    #[inline]
-    pub(crate) fn contains(&self, key: Key<K>) -> bool {
-        self.get(key).is_some()
-    }
-
     #[cfg_attr(not(stomp_small_code), inline)]
     #[cfg_attr(stomp_small_code, inline(never))]
     pub(crate) fn key(&self, slot: Slot<K>) -> Key<K> {
@@ -160,6 +155,16 @@ impl<K: Copy, T: Default> Table<K, T> {
 
     pub(crate) fn slots(&self, list: List<K>) -> impl Iterator<Item = Slot<K>> {
         core::iter::successors(list.first(), |&slot| self.next(slot))
+    }
+
+    /// Gives back the memory of the free slots behind the last value.
+    pub(crate) fn shrink(&mut self) {
+        self.nodes.truncate(self.nodes.iter().rposition(|node| node.serial != 0).map_or(0, |last| last + 1));
+        self.nodes.shrink_to_fit();
+        self.first_free = Slot::NONE;
+        for (number, node) in (0..).zip(&mut self.nodes).filter(|(_, node)| node.serial == 0) {
+            node.next = core::mem::replace(&mut self.first_free, Slot::new(number));
+        }
     }
 
     /// Gives the memory back if nothing is stored.

@@ -25,9 +25,8 @@ enum Wait {
     /// Begun between ticks. It runs from the next one, so that a stale clock cannot end it early.
     Starting(Millis),
     Until(Timestamp),
-    /// Found long overdue, so the delay may be ours. The driver gets to read once more.
-    Overdue,
-    Due,
+    /// It ran out while this end was not running, so the driver has until this time to read what has come.
+    Grace(Timestamp),
 }
 
 #[derive(Debug)]
@@ -58,7 +57,7 @@ impl Timers {
         let wait = &mut self.waits[timer as usize];
         *wait = match (*wait, end) {
             (_, None) => Wait::Off,
-            (Wait::Overdue | Wait::Due, Some(end)) if end <= self.now => *wait,
+            (Wait::Grace(_), Some(end)) if end <= self.now => *wait,
             (_, Some(end)) => Wait::Until(end),
         };
     }
@@ -81,12 +80,14 @@ impl Timers {
         self.now = self.now.max(now);
     }
 
-    pub(super) fn tick(&mut self) {
+    /// `beat` is when a heart-beat was due, which shows a stall that ends just as a wait does.
+    pub(super) fn tick(&mut self, beat: Option<Timestamp>) {
+        let is_overdue = |due| self.now.since(due) > self.overdue_after;
+        let (has_stalled, grace) = (beat.is_some_and(is_overdue), self.soon().unwrap_or(self.now));
         for wait in &mut self.waits {
             *wait = match *wait {
                 Wait::Starting(span) => self.now.after(span).map_or(Wait::Off, Wait::Until),
-                Wait::Until(end) if self.now.since(end) > self.overdue_after => Wait::Overdue,
-                Wait::Overdue => Wait::Due,
+                Wait::Until(end) if is_overdue(end) || has_stalled && end < grace => Wait::Grace(grace),
                 other => other,
             };
         }
@@ -111,9 +112,8 @@ impl Timers {
     fn end_of(&self, timer: Timer) -> Option<Timestamp> {
         match self.waits[timer as usize] {
             Wait::Off => None,
-            Wait::Starting(_) | Wait::Overdue => self.soon(),
-            Wait::Until(end) => Some(end),
-            Wait::Due => Some(self.now),
+            Wait::Starting(_) => self.soon(),
+            Wait::Until(end) | Wait::Grace(end) => Some(end),
         }
     }
 }

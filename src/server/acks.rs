@@ -92,20 +92,21 @@ impl Connection<Server> {
         if subscription.claimed.is_some_and(|claimed| Some(claimed.transaction) != transaction) {
             return Err(Violation::CoversOtherTransaction(frame.command()).into());
         }
-        let (is_cumulative, mut tags) = (subscription.mode == AckMode::Client, Tags::default());
+        let (is_cumulative, mut tags, key) = (subscription.mode == AckMode::Client, Tags::default(), ledger.key(slot));
+        role.newest_settled = role.newest_settled.max(key.serial);
         match transaction {
             Some(transaction) => {
-                let key = ledger.key(slot);
                 subscription.claim(transaction, key);
                 ledger[slot].claimed_by = Some(transaction);
                 in_flight.transactions.table[transaction].1.push((key, verdict));
+                in_flight.claims += 1;
             }
             None => in_flight.unsettled.settle(&role.hasher, slot, is_cumulative, &mut tags),
         }
         Ok(Some((tags, self.note_receipt(receipt))))
     }
 
-    /// The unsettled delivery that the frame names, or `None` if it has raced an UNSUBSCRIBE.
+    /// The unsettled delivery that the frame names, or `None` if it repeats an ack or has raced an UNSUBSCRIBE.
     #[inline(always)]
     fn find_delivery(&mut self, frame: &Frame<&[u8]>) -> Result<Option<Slot<Delivery>>, Violation> {
         // Clients mix the versions' headers up, so either one is taken.
@@ -122,8 +123,8 @@ impl Connection<Server> {
         {
             return Ok(Some(key.slot));
         }
-        let (found, newest) = (self.find_by_message_id(id.rebuilt(), frame), self.role.newest_handed_back);
-        // A message id says nothing of its age, so any UNSUBSCRIBE that handed one back excuses it.
+        let (found, newest) = (self.find_by_message_id(id.rebuilt(), frame), self.role.newest_settled);
+        // A message id says nothing of its age, so any delivery that is over excuses it.
         if found.is_some() || (1..=newest).contains(&key.map_or(1, |key| key.serial)) {
             return Ok(found);
         }

@@ -16,7 +16,9 @@ pub(crate) struct Settings {
     pub(super) max_unconfirmed: u32,
     pub(super) max_unsettled: u32,
     pub(super) stall_timeout: Millis,
+    pub(super) frame_timeout: Millis,
     pub(super) lf_after_frames: bool,
+    pub(super) discards_as_acks: bool,
 }
 
 impl Config {
@@ -30,9 +32,12 @@ impl Config {
             max_unconfirmed: 1024,
             max_unsettled: 65_536,
             stall_timeout: Millis(60_000),
+            frame_timeout: Millis(60_000),
             lf_after_frames: false,
+            discards_as_acks: false,
         };
-        Self { shared: SharedSettings::new(Limits { max_head: 64 << 10, max_body: 16 << 20 }), role }
+        let shared = SharedSettings::new(Limits { max_head: 64 << 10, max_body: 16 << 20 });
+        Self { shared, role, chosen: crate::Chosen::default() }
     }
 
     /// The bytes of head and body in the first frame, which comes before any login check.
@@ -76,6 +81,24 @@ impl Config {
     pub fn stall_timeout(mut self, timeout: Duration) -> Self {
         self.role.stall_timeout = timeout.into();
         self
+    }
+
+    /// How long a frame that has begun to arrive may go without a further byte. A minute by default.
+    pub fn frame_timeout(mut self, timeout: Duration) -> Self {
+        self.role.frame_timeout = timeout.into();
+        self
+    }
+
+    /// Reports a NACK with `requeue:false` as an ACK, also in `Commit`. It suits a server that keeps
+    /// no dead letters. Off by default.
+    pub fn discards_as_acks(mut self, on: bool) -> Self {
+        self.role.discards_as_acks = on;
+        self
+    }
+
+    /// What [`limits`](Self::limits) has set.
+    pub fn frame_limits(&self) -> Limits {
+        self.shared.limits
     }
 
     /// Writes an LF after each frame, as PHP's STOMP extension needs. Off by default.

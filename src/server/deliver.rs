@@ -1,10 +1,13 @@
 use core::ops::Range;
 
-use super::Server;
 use super::acks::Tag;
+use super::{Prepared, Server};
 use crate::codec::{Body, Payload};
 use crate::connection::{AckMode, Connection, Error, NO_OPTIONS, Options, SubscriptionId};
 use crate::wire::{Command, Version};
+
+/// A smaller body is copied anyway, and sharing one costs an allocation.
+const SHARED_BODY: usize = 4096;
 
 /// A MESSAGE that has not left whole through `poll_transmit`.
 pub(super) struct Queued {
@@ -48,6 +51,34 @@ impl Connection<Server> {
         self.deliver_payload(subscription, destination, message_id, Payload::of(&body), tag, options)
     }
 
+    /// [`deliver_with`](Self::deliver_with) for a message that was [prepared](super::Message::prepare), whose
+    /// headers then cost no more than a copy. Those of `options` go first, so prepare it without their names.
+    pub fn deliver_prepared(
+        &mut self,
+        subscription: &SubscriptionId,
+        destination: &str,
+        message_id: &str,
+        message: &Prepared,
+        tag: u64,
+        options: &Options<'_>,
+    ) -> Result<(), Error> {
+        self.write_prepared(Some(subscription), destination, message_id, message, tag, options)
+    }
+
+    /// Delivers a reply to a client that has named `reply_to` in a SEND and has not subscribed to it.
+    ///
+    /// As on RabbitMQ, that name stands in the `subscription` header, and the delivery is in `Auto` mode.
+    pub fn deliver_reply(
+        &mut self,
+        reply_to: &str,
+        message_id: &str,
+        message: &Prepared,
+        tag: u64,
+        options: &Options<'_>,
+    ) -> Result<(), Error> {
+        self.write_prepared(None, reply_to, message_id, message, tag, options)
+    }
+
     /// Whether a delivery to this subscription would be taken now.
     #[inline]
     pub fn can_deliver(&self, subscription: &SubscriptionId) -> bool {
@@ -89,32 +120,72 @@ impl Connection<Server> {
         tag: u64,
         options: &Options<'_>,
     ) -> Result<(), Error> {
-        let needs_ack = self.check_deliverable(subscription)?;
+        self.write_message(Some(subscription), destination, message_id, (&[], body), tag, options)
+    }
+
+    fn write_prepared(
+        &mut self,
+        subscription: Option<&SubscriptionId>,
+        destination: &str,
+        message_id: &str,
+        message: &Prepared,
+        tag: u64,
+        options: &Options<'_>,
+    ) -> Result<(), Error> {
+        let shared = (message.body().len() >= SHARED_BODY).then(|| message.shared_body());
+        let body = shared.as_ref().map_or(Payload::of(message.body()), Payload::of);
+        self.write_message(subscription, destination, message_id, (message.lines(self.version()), body), tag, options)
+    }
+
+    /// `lines` are further headers, already encoded.
+    #[inline(always)]
+    fn write_message(
+        &mut self,
+        subscription: Option<&SubscriptionId>,
+        destination: &str,
+        message_id: &str,
+        (lines, body): (&[u8], Payload<'_>),
+        tag: u64,
+        options: &Options<'_>,
+    ) -> Result<(), Error> {
+        let needs_ack = match subscription {
+            Some(subscription) => self.check_deliverable(subscription)?,
+            None if self.link.state.check_open().map(|()| self.link.is_output_full())? => {
+                return Err(Error::OutputFull);
+            }
+            None => false,
+        };
         options.check(Command::Message)?;
         let has_ack_header = needs_ack && self.version() == Version::V1_2;
-        let (link, role, slot) = (&mut self.link, &mut self.role, subscription.key.slot);
+        let (link, role, slot) = (&mut self.link, &mut self.role, subscription.map(|id| id.key.slot));
         let in_flight = role.in_flight.get_or_insert_default();
         let key = in_flight.unsettled.ledger.next_key(role.last_serial + 1);
-        let id = role.subscriptions.table[slot].0.text().as_wire();
+        let id = slot.map(|slot| role.subscriptions.table[slot].0.text().as_wire());
         let start = link.outbox.written();
         link.write(
             Command::Message,
             body,
             #[inline(always)]
             move |writer| {
-                writer.echo("subscription", id);
+                match id {
+                    Some(id) => writer.echo("subscription", id),
+                    None => writer.standard("subscription", destination),
+                }
                 writer.standard("destination", destination);
                 writer.standard("message-id", message_id);
                 if has_ack_header {
                     key.write_header("ack:a", writer);
                 }
                 options.write(writer);
+                if !lines.is_empty() {
+                    writer.put(lines);
+                }
             },
         )?;
         role.last_serial = key.serial;
         let unacked = (!needs_ack).then_some((key.serial, Tag(tag)));
         in_flight.queued.push_back(Queued { output: start..link.outbox.written(), unacked });
-        if needs_ack {
+        if let Some(slot) = slot.filter(|_| needs_ack) {
             in_flight.unsettled.ledger.open(slot, key.serial, message_id.as_bytes(), Tag(tag));
             in_flight.unsettled.by_id.insert(&role.hasher, key.slot, message_id.as_bytes());
         }

@@ -9,7 +9,7 @@ const MAX_WEBSOCKET_MESSAGE: u32 = 64 << 10;
 impl Connection<Server> {
     /// The server's end of a transport that has just been accepted.
     pub fn server(config: Config) -> Self {
-        let Config { shared, role: settings } = config;
+        let Config { shared, role: settings, .. } = config;
         let mut link = Link::new(&shared, State::Connecting);
         link.outbox.set_lf_after_frames(settings.lf_after_frames);
         link.decoder.parser().restrict(settings.max_connect, usize::MAX);

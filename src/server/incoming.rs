@@ -73,7 +73,9 @@ impl Connection<Server> {
         }
         Ok(Some(match command {
             Command::Ack | Command::Nack => {
-                let verdict = if command == Command::Ack { Verdict::Ack } else { Verdict::Nack };
+                let is_discard = || frame.header("requeue").is_some_and(|requeue| requeue == "false");
+                let is_ack = command == Command::Ack || self.role.settings.discards_as_acks && is_discard();
+                let verdict = if is_ack { Verdict::Ack } else { Verdict::Nack };
                 return Ok(self.on_verdict(verdict, &frame.as_borrowed())?.map(|(tags, receipt)| match verdict {
                     Verdict::Ack => Event::Ack { tags, receipt },
                     Verdict::Nack => Event::Nack { tags, frame: frame.clone(), receipt },

@@ -49,11 +49,13 @@ pub(super) struct Named<K, T> {
     pub(super) table: Table<K, (StoredText, T)>,
     all: List<K>,
     by_id: Index<K>,
+    /// The most values and the longest id since the table was last given back. Free slots keep their room.
+    peak: (u32, u32),
 }
 
 impl<K, T> Default for Named<K, T> {
     fn default() -> Self {
-        Self { table: Table::default(), all: List::default(), by_id: Index::default() }
+        Self { table: Table::default(), all: List::default(), by_id: Index::default(), peak: (0, 0) }
     }
 }
 
@@ -67,6 +69,7 @@ impl<K: Copy + PartialEq, T: Default> Named<K, T> {
         place.0.set(id);
         place.1 = value;
         self.by_id.insert(hasher.hash(&id.to_bytes()), key.slot);
+        self.peak = (self.peak.0.max(self.table.len()), self.peak.1.max(id.as_wire().len() as u32));
         key
     }
 
@@ -81,7 +84,16 @@ impl<K: Copy + PartialEq, T: Default> Named<K, T> {
         self.table.slots(self.all)
     }
 
+    /// About how many bytes it holds. The table and the index grow by doubling.
+    #[inline]
+    pub(super) fn memory(&self) -> usize {
+        self.peak.0 as usize * (2 * size_of::<(StoredText, T, Key<K>)>() + self.peak.1 as usize)
+    }
+
     pub(super) fn trim(&mut self) {
+        if self.table.len() == 0 {
+            self.peak = (0, 0);
+        }
         self.table.trim();
         self.by_id.trim();
     }

@@ -1,5 +1,7 @@
 //! Receipts that the client has asked for and the caller has yet to confirm.
 
+use alloc::vec::Vec;
+
 use super::named::StoredText;
 use super::{Receipt, Server};
 use crate::codec::Payload;
@@ -45,11 +47,34 @@ impl Connection<Server> {
             Some((last, is_confirmed)) if *last == receipt.key => *is_confirmed = true,
             _ => receipts.send(receipt.key.slot, &mut self.link),
         }
+        self.finish_if_answered();
+        Ok(())
+    }
+
+    /// Refuses one frame with an ERROR, and keeps the connection open, as ActiveMQ and RabbitMQ do.
+    ///
+    /// The specification has a server close, so do this only for a client that is known to go on.
+    /// Without a receipt the ERROR has an empty `receipt-id`, so that it casts no doubt on other frames.
+    pub fn decline(&mut self, receipt: Option<Receipt>, message: &str) -> Result<(), Error> {
+        self.link.check_live()?;
+        let mut id = Vec::new();
+        if let Some(receipt) = receipt {
+            id.extend(self.check_receipt(receipt)?.text().as_wire());
+            let receipts = &mut self.role.in_flight.get_or_insert_default().receipts;
+            receipts.ids.free(&mut receipts.all, receipt.key.slot);
+        }
+        self.write_error(message, Some(&id), false);
+        self.finish_if_answered();
+        Ok(())
+    }
+
+    #[inline]
+    fn finish_if_answered(&mut self) {
+        let receipts = &mut self.role.in_flight.get_or_insert_default().receipts;
         if let (Some((last, true)), 1) = (receipts.last, receipts.len()) {
             receipts.send(last.slot, &mut self.link);
         }
         self.close_if_drained();
-        Ok(())
     }
 
     /// [`fail`](Self::fail) for the frame that asked for this receipt, so that the client knows

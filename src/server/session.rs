@@ -9,6 +9,7 @@ use alloc::{
 use core::fmt;
 
 use super::acks::Unsettled;
+use super::buffers::FRAME_TIMER;
 use super::config::Settings;
 use super::deliver::Queued;
 use super::named::{IdHasher, Named};
@@ -35,8 +36,10 @@ pub struct Server {
     pub(super) in_flight: Option<Box<InFlight>>,
     /// Numbers subscriptions, transactions, receipts and deliveries alike.
     pub(super) last_serial: u64,
-    /// The newest delivery that an UNSUBSCRIBE handed back. An ack up to it may have raced that.
-    pub(super) newest_handed_back: u64,
+    /// The newest delivery that was acked, nacked or handed back. An ack up to it may come too late.
+    pub(super) newest_settled: u64,
+    /// The low bits of the count of bytes received, when the wait for the rest of a frame last began.
+    pub(super) received_when_watched: u32,
     /// How the client stopped sending, which is the cause of the close that ends `Draining`.
     departure: Departure,
     /// The output has just dropped below the mark. Input gets its turn even if the caller fills
@@ -51,6 +54,8 @@ pub(super) struct InFlight {
     pub(super) queued: VecDeque<Queued>,
     pub(super) receipts: Receipts,
     pub(super) transactions: Named<kind::Transaction, Claims>,
+    /// How many claims the transactions have together.
+    pub(super) claims: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -70,7 +75,8 @@ impl Server {
             hasher: IdHasher::default(),
             in_flight: None,
             last_serial: 0,
-            newest_handed_back: 0,
+            newest_settled: 0,
+            received_when_watched: 0,
             departure: Departure::Eof,
             has_turn: false,
             is_paused_by_caller: false,
@@ -133,7 +139,7 @@ impl Connection<Server> {
         }
     }
 
-    fn write_error(&mut self, text: &str, receipt_id: Option<&[u8]>, lists_versions: bool) {
+    pub(super) fn write_error(&mut self, text: &str, receipt_id: Option<&[u8]>, lists_versions: bool) {
         // The ERROR has to go out whatever its text. The body always has that exactly.
         let is_writable =
             Writer::check(Command::Error, self.version(), &|writer| writer.standard("message", text)).is_ok();
@@ -219,6 +225,7 @@ impl Session for Server {
 
     fn on_parsed(connection: &mut Connection<Self>) {
         connection.role.has_turn = false;
+        connection.watch_unfinished_frame();
     }
 
     fn on_eof(connection: &mut Connection<Self>) {
@@ -253,7 +260,9 @@ impl Session for Server {
             Timer::Progress => connection.end(Cause::OutputStalled),
             Timer::Closing if connection.link.state.is_closed() => _ = connection.link.outbox.clear(),
             Timer::Closing => connection.end(Cause::CloseTimeout),
-            Timer::Error => {}
+            // The wait begins again when the pause ends.
+            FRAME_TIMER if is_paused || connection.link.state != State::Open => {}
+            FRAME_TIMER => connection.end_with_error(Cause::FrameTimeout, None),
         }
     }
 
@@ -295,7 +304,7 @@ impl Session for Server {
     fn trim(&mut self) {
         self.subscriptions.trim();
         self.in_flight.take_if(|in_flight| {
-            let InFlight { unsettled, queued, receipts, transactions } = &**in_flight;
+            let InFlight { unsettled, queued, receipts, transactions, .. } = &**in_flight;
             unsettled.ledger.len() == 0 && queued.is_empty() && receipts.len() == 0 && transactions.table.len() == 0
         });
     }

@@ -3,7 +3,7 @@ use alloc::vec::Vec;
 use super::acks::Tag;
 use super::incoming::required;
 use super::{Event, Message, Server, Tags};
-use crate::connection::{AckMode, Cause, Connection, Entry, Key, Limit, Slot, SubscriptionId, Violation, kind};
+use crate::connection::{AckMode, Cause, Connection, Entry, Error, Key, Limit, Slot, SubscriptionId, Violation, kind};
 use crate::wire::{Frame, Text};
 
 pub(super) struct Subscription {
@@ -43,6 +43,19 @@ impl Subscription {
 }
 
 impl Connection<Server> {
+    /// Forgets a subscription whose SUBSCRIBE you [`decline`](Self::decline), so that its id and its place are free.
+    /// Once it has unsettled deliveries, it stays.
+    pub fn forget_subscription(&mut self, subscription: &SubscriptionId) -> Result<(), Error> {
+        self.link.owner.check(subscription.owner)?;
+        let (role, slot) = (&mut self.role, subscription.key.slot);
+        role.subscriptions.table.get(subscription.key).ok_or(Error::SubscriptionEnded)?;
+        if role.in_flight.as_ref().is_some_and(|in_flight| in_flight.unsettled.ledger.oldest_of(slot).is_some()) {
+            return Err(Error::TooManyUnsettled);
+        }
+        role.subscriptions.remove(&role.hasher, slot);
+        Ok(())
+    }
+
     pub(super) fn on_subscribe(&mut self, frame: &Frame, receipt: Option<Text<'_>>) -> Result<Event, Cause> {
         let (destination, role) = (required(frame, "destination")?, &mut self.role);
         let id = match frame.header("id") {
@@ -106,7 +119,7 @@ impl Connection<Server> {
             ledger.drain(slot, |key, entry| {
                 by_id.remove(&role.hasher, key.slot, entry);
                 unsettled.0.push(entry.note.0);
-                role.newest_handed_back = role.newest_handed_back.max(key.serial);
+                role.newest_settled = role.newest_settled.max(key.serial);
             });
         }
         Event::Unsubscribe { subscription, unsettled, frame: frame.clone(), receipt: self.note_receipt(receipt) }

@@ -6,8 +6,10 @@ use super::{Event, Server, Tags};
 use crate::connection::{AckMode, Cause, Connection, Key, Limit, TransactionId, Violation, kind};
 use crate::wire::{Command, Frame, Text};
 
-/// The ACKs and NACKs of one transaction, in order, each by the delivery that it names.
-pub(super) type Claims = Vec<(Key<kind::Delivery>, Verdict)>;
+/// An ACK or NACK in a transaction, by the delivery that it names.
+pub(super) type Claim = (Key<kind::Delivery>, Verdict);
+/// Those of one transaction, in order.
+pub(super) type Claims = Vec<Claim>;
 
 impl Connection<Server> {
     pub(super) fn on_begin(&mut self, frame: &Frame, receipt: Option<Text<'_>>) -> Result<Event, Cause> {
@@ -31,6 +33,7 @@ impl Connection<Server> {
         let in_flight = role.in_flight.get_or_insert_default();
         let (mut acked, mut nacked) = (Tags::default(), Tags::default());
         for (key, verdict) in in_flight.transactions.remove(&role.hasher, key.slot) {
+            in_flight.claims -= 1;
             // An UNSUBSCRIBE may have handed it back.
             let Some(entry) = in_flight.unsettled.ledger.get(key) else { continue };
             let subscription = &mut role.subscriptions.table[entry.subscription].1;

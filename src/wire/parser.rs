@@ -308,6 +308,11 @@ impl Parser {
         self.version
     }
 
+    /// The length of the body that is being waited for, if its head has declared one.
+    pub(crate) fn awaited_body(&self) -> Option<u64> {
+        if let Stage::CountedBody { len } = self.stage { Some(len) } else { None }
+    }
+
     /// The command of the frame that has begun and not ended.
     pub(crate) fn command_in_progress(&self) -> Option<Command> {
         (!matches!(self.stage, Stage::Command)).then_some(self.scan.layout.command())

@@ -60,9 +60,8 @@ impl<'a> Text<'a> {
     #[cfg(feature = "alloc")]
     #[inline(always)]
     pub fn to_str(&self) -> Result<Cow<'a, str>, core::str::Utf8Error> {
-        // On text as short as a header, the standard library's check takes several times as long.
-        match self.as_plain().and_then(smoothutf8::from_utf8) {
-            Some(plain) => Ok(Cow::Borrowed(plain)),
+        match self.as_plain() {
+            Some(plain) => str::from_utf8(plain).map(Cow::Borrowed),
             None => String::from_utf8(self.rebuilt().unescaped()).map(Cow::Owned).map_err(|error| error.utf8_error()),
         }
     }

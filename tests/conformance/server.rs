@@ -28,6 +28,8 @@ fn setting(config: Config, (key, value): (&str, &Value)) -> Config {
         "max_unconfirmed" => config.max_unconfirmed(number(value)),
         "max_unsettled" => config.max_unsettled(number(value)),
         "stall_timeout" => config.stall_timeout(millis(value)),
+        "frame_timeout" => config.frame_timeout(millis(value)),
+        "discards_as_acks" => config.discards_as_acks(value == true),
         "limits" => config.limits(Limits { max_head: number(&value[0]), max_body: number(&value[1]) }),
         "versions" => {
             let names = value.as_array().unwrap().iter();
@@ -89,6 +91,10 @@ impl Player for ServerPlayer {
             }
             "set_paused" => connection.set_paused(step[1] == true),
             "confirm" => connection.confirm(*nth(&self.receipts, &step[1]))?,
+            "decline" => {
+                let receipt = step[1].is_number().then(|| *nth(&self.receipts, &step[1]));
+                connection.decline(receipt, text(&step[2]))?;
+            }
             "fail" => connection.fail(text(&step[1])),
             "fail_receipt" => connection.fail_receipt(*nth(&self.receipts, &step[1]), text(&step[2]))?,
             name => panic!("unknown step {name}"),

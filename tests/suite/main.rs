@@ -6,6 +6,7 @@ mod buffers;
 mod checks;
 mod ends;
 mod frames;
+mod layers;
 mod limits;
 mod memory;
 mod properties;

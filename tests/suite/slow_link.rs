@@ -122,7 +122,7 @@ fn a_link_that_stops_is_noticed_in_the_usual_time() {
 #[test]
 fn a_frame_that_must_leave_whole_gets_time_for_its_size() {
     let mut client = Connection::client(client::Config::new().one_frame_per_buffer(true)).unwrap();
-    client.receive_bytes(b"CONNECTED\nversion:1.2\nserver:ActiveMQ/6\n\n\0");
+    client.receive_bytes(b"CONNECTED\nversion:1.2\nserver:vertx-stomp\n\n\0");
     client.poll_event().unwrap();
     client.send_with("/q", vec![b'x'; SIZE], &Options::new().receipt(1)).unwrap();
     assert!(crate::ends::output(&mut client).iter().any(|buffer| buffer.len() > SIZE));

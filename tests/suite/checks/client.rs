@@ -52,7 +52,7 @@ struct Run {
     /// The tags of frames that have left, and of those that were reported as never sent.
     sent: BTreeSet<u64>,
     declared_unsent: BTreeSet<u64>,
-    /// The fuzzer's own bytes can forge any frame, so the books no longer count.
+    /// The fuzzer's own bytes can forge any frame, so the counts no longer hold.
     has_forged: bool,
     attempts: u32,
     closes: u32,
