@@ -5,7 +5,7 @@
 //! ```no_run
 //! let client = stomp_tokio::blocking::Client::connect("tcp://guest:guest@localhost")?;
 //! client.send("/queue/jobs", "hello")?;
-//! for job in client.subscribe("/queue/jobs")?.take(1) {
+//! for job in client.subscribe_with("/queue/jobs", |subscribe| subscribe.prefetch(1))?.take(1) {
 //!     let job = job?;
 //!     println!("{}", String::from_utf8_lossy(job.body()));
 //!     job.ack()?;
@@ -20,11 +20,12 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use futures_core::FusedStream;
 use stomp_proto::client::{self, Settled};
 use tokio::runtime;
 use tokio::sync::oneshot;
 
-use crate::{ClientBuilder, Error, ErrorKind, IntoBody, Publish, Request, Subscribe};
+use crate::{ClientBuilder, Error, ErrorKind, IntoBody, Publish, Request, Subscribe, Unsubscribe};
 
 /// The thread that runs a client. Dropping it shuts that down and waits, so that a script's last acks arrive.
 #[derive(Debug)]
@@ -101,6 +102,22 @@ impl Client {
         self.worker.wait(options(self.inner.send(destination, body)))
     }
 
+    /// Queues a message and returns at once, so that many can be in flight. See [`Publish::pipeline`].
+    pub fn pipeline(&self, destination: impl Into<String>, body: impl IntoBody) -> Result<Confirmation, Error> {
+        self.pipeline_with(destination, body, identity)
+    }
+
+    /// [`pipeline`](Self::pipeline) with options.
+    pub fn pipeline_with(
+        &self,
+        destination: impl Into<String>,
+        body: impl IntoBody,
+        options: impl FnOnce(Publish) -> Publish,
+    ) -> Result<Confirmation, Error> {
+        let inner = self.worker.wait(options(self.inner.send(destination, body)).pipeline())?;
+        Ok(Confirmation { inner, worker: self.worker.clone() })
+    }
+
     /// Sends a message, and returns its reply.
     pub fn request(&self, destination: impl Into<String>, body: impl IntoBody) -> Result<Message, Error> {
         self.request_with(destination, body, identity)
@@ -148,6 +165,21 @@ impl Client {
     }
 }
 
+/// A blocking [`Confirmation`](crate::Confirmation).
+#[derive(Debug)]
+#[must_use = "wait for it to learn whether the message arrived"]
+pub struct Confirmation {
+    inner: crate::Confirmation,
+    worker: Arc<Worker>,
+}
+
+impl Confirmation {
+    /// Returns once the broker has confirmed the message.
+    pub fn wait(self) -> Result<(), Error> {
+        self.worker.wait(self.inner)
+    }
+}
+
 /// A blocking [`Subscription`](crate::Subscription): an iterator that waits for each message.
 #[derive(Debug)]
 pub struct Subscription {
@@ -156,8 +188,26 @@ pub struct Subscription {
 }
 
 impl Subscription {
-    /// The next item, or `None` if none comes in time or the subscription has ended.
+    /// The next item, or `None` if none comes in time. After the end it is an error of the kind
+    /// [`Ended`](ErrorKind::Ended).
     pub fn next_timeout(&mut self, timeout: Duration) -> Option<Result<Message, Error>> {
+        let item = self.next_within(timeout);
+        item.or_else(|| {
+            self.inner.is_terminated().then(|| Err(Error::new(ErrorKind::Ended, "the subscription has ended")))
+        })
+    }
+
+    /// Unsubscribes, and returns once the broker has confirmed that.
+    pub fn unsubscribe(self) -> Result<(), Error> {
+        self.unsubscribe_with(identity)
+    }
+
+    /// [`unsubscribe`](Self::unsubscribe) with headers, as removing a durable subscription needs.
+    pub fn unsubscribe_with(self, options: impl FnOnce(Unsubscribe) -> Unsubscribe) -> Result<(), Error> {
+        self.worker.wait(options(self.inner.unsubscribe()))
+    }
+
+    fn next_within(&mut self, timeout: Duration) -> Option<Result<Message, Error>> {
         let Self { inner, worker } = self;
         let item =
             inner.try_recv().or_else(|| worker.wait(async { tokio::time::timeout(timeout, inner.next()).await.ok()? }));
@@ -169,7 +219,7 @@ impl Iterator for Subscription {
     type Item = Result<Message, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.next_timeout(Duration::MAX)
+        self.next_within(Duration::MAX)
     }
 }
 

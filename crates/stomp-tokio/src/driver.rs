@@ -1,12 +1,16 @@
 use std::fmt;
 use std::future::poll_fn;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
-use stomp_proto::{Connection, Role};
+use stomp_proto::{Connection, Role, State};
 use tokio::io::{self, AsyncRead, AsyncWrite};
 use tokio::time::{Instant, timeout_at};
 
 use crate::io::{Clock, HANG_UP_TIME, Io};
+
+/// After a failed write, how long the input may pause before it counts as ended.
+const LAST_INPUT_TIME: Duration = Duration::from_millis(100);
 
 /// Runs either end of a connection on any stream, in the caller's own task. Every method is safe to cancel.
 ///
@@ -40,17 +44,19 @@ pub struct Driver<R: Role, S> {
     io: Io<S>,
     clock: Clock,
     hang_up_by: Option<Instant>,
+    /// Set after a failed write, while nothing arrives.
+    stop_reading_at: Option<Instant>,
 }
 
 impl<R: Role, S: AsyncRead + AsyncWrite + Unpin> Driver<R, S> {
     /// Nothing moves until [`next`](Self::next) or [`turn`](Self::turn) is awaited.
     pub fn new(connection: Connection<R>, stream: S) -> Self {
-        Self { connection, io: Io::new(stream), clock: Clock::new(), hang_up_by: None }
+        Self { connection, io: Io::new(stream), clock: Clock::new(), hang_up_by: None, stop_reading_at: None }
     }
 
     /// Swaps in the stream for the next attempt, after `Connection::reconnect`.
     pub fn attach(&mut self, stream: S) {
-        (self.io, self.hang_up_by) = (Io::new(stream), None);
+        (self.io, self.hang_up_by, self.stop_reading_at) = (Io::new(stream), None, None);
     }
 
     /// The next event, or `None` at the end. Heart-beats need this to be awaited: do slow work elsewhere.
@@ -79,11 +85,19 @@ impl<R: Role, S: AsyncRead + AsyncWrite + Unpin> Driver<R, S> {
 
     /// [`turn`](Self::turn), for a future that is written by hand.
     pub fn poll_turn(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let Self { connection, io, clock, .. } = self;
-        // `|`, so that both always run: writing without reading deadlocks with real brokers.
-        let has_moved = io.write(cx, || connection.poll_transmit()) | io.read(cx, connection);
-        if !has_moved {
-            ready!(clock.poll_until(cx, clock.deadline_of(connection)));
+        let Self { connection, io, clock, stop_reading_at, .. } = self;
+        let has_written = io.write(cx, || connection.poll_transmit());
+        // A peer that has gone may have left whole frames in the transport, also behind a pause.
+        let is_closing = !matches!(connection.state(), State::Deciding | State::Open);
+        let ends_if_idle =
+            io.has_write_failed && (is_closing || stop_reading_at.is_some_and(|at| at <= Instant::now()));
+        // It always reads too: writing without reading deadlocks with real brokers.
+        let has_read = io.read_or_end(cx, connection, ends_if_idle);
+        let is_waiting = io.has_write_failed && !io.has_ended && !has_read && connection.wants_read();
+        *stop_reading_at = is_waiting.then(|| stop_reading_at.unwrap_or_else(|| Instant::now() + LAST_INPUT_TIME));
+        if !has_written && !has_read {
+            let due = clock.instant(connection.next_deadline());
+            ready!(clock.poll_until(cx, due.into_iter().chain(*stop_reading_at).min()));
         }
         connection.tick(clock.timestamp(Instant::now()));
         Poll::Ready(())

@@ -36,10 +36,14 @@ pub enum ErrorKind {
     Unknown,
     /// A request went out, and no reply came in time or before the connection ended.
     NoReply,
-    /// A subscription was ended because its unread messages held up the rest of the connection.
+    /// A subscription was ended because its unread messages held up the rest of the connection, or cost it.
     Overflow,
-    /// A message could not be read, and that ended its subscription or failed its request.
+    /// A message could not be read, and that ended its subscription, or failed its request or a cumulative ack.
     Unreadable,
+    /// This broker would drop the message or ignore what the call asks for. Nothing was sent.
+    Unsupported,
+    /// A blocking subscription was waited for after its end.
+    Ended,
 }
 
 impl Error {
@@ -95,6 +99,9 @@ impl From<stomp_proto::Error> for Error {
         let kind = match refusal {
             NotConnected | Closing | Closed | SubscriptionEnded | TransactionEnded | CannotSettle
             | TransactionFailed => ErrorKind::NotSent,
+            Unsupported(_) | NackWouldDrop | NackUnsupported | NackInTransaction => ErrorKind::Unsupported,
+            QueueGone => ErrorKind::Refused,
+            CoversUnreadable => ErrorKind::Unreadable,
             _ => ErrorKind::Invalid,
         };
         Self(Arc::new(Details { kind, text: refusal.to_string(), frame: None, cause: Some(refusal.into()) }))

@@ -23,7 +23,7 @@ pub(crate) struct Io<S> {
     /// Empty once written, `None` once flushed.
     outgoing: Option<Bytes>,
     is_busy: bool,
-    has_write_failed: bool,
+    pub(crate) has_write_failed: bool,
     pub(crate) has_ended: bool,
     pub(crate) error: Option<io::Error>,
 }
@@ -35,13 +35,23 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Io<S> {
 
     /// Reads once, and says whether the connection has got bytes or EOF.
     pub(crate) fn read<R: Role>(&mut self, cx: &mut Context<'_>, connection: &mut Connection<R>) -> bool {
+        // After a failed write, what has arrived is read first: it may be the ERROR that explains it.
+        self.read_or_end(cx, connection, self.has_write_failed)
+    }
+
+    /// Like `read`. With `ends_if_idle`, having nothing to read counts as EOF.
+    pub(crate) fn read_or_end<R: Role>(
+        &mut self,
+        cx: &mut Context<'_>,
+        connection: &mut Connection<R>,
+        ends_if_idle: bool,
+    ) -> bool {
         if self.has_ended {
             return false;
         }
         match if connection.wants_read() { self.receive(cx, connection) } else { Poll::Pending } {
             Poll::Ready(Ok(1..)) => return true,
-            // After a failed write, what has arrived is read first: it may be the ERROR that explains it.
-            Poll::Pending if !self.has_write_failed => return false,
+            Poll::Pending if !ends_if_idle => return false,
             Poll::Ready(Err(error)) => self.error = Some(error),
             Poll::Pending | Poll::Ready(Ok(0)) => {}
         }
@@ -120,8 +130,8 @@ impl Clock {
         now.duration_since(self.origin).into()
     }
 
-    pub(crate) fn deadline_of<R: Role>(&self, connection: &Connection<R>) -> Option<Instant> {
-        self.origin.checked_add(Duration::from_millis(connection.next_deadline()?.as_millis()))
+    pub(crate) fn instant(&self, timestamp: Option<Timestamp>) -> Option<Instant> {
+        self.origin.checked_add(Duration::from_millis(timestamp?.as_millis()))
     }
 
     /// Ready at `due`, or earlier.

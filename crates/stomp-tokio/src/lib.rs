@@ -1,4 +1,5 @@
 #![doc = include_str!("../README.md")]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![forbid(unsafe_code)]
 
 pub mod blocking;
@@ -18,18 +19,12 @@ pub use error::{BoxError, Error, ErrorKind};
 pub use stomp_proto::bytes::Bytes;
 pub use stomp_proto::client::{Broker, Config, Settled, Unreadable};
 pub use stomp_proto::{self as proto, AckMode, Direction, Frame, Text};
-#[cfg(feature = "tls")]
+#[cfg(feature = "tls-no-provider")]
 pub use tokio_rustls::rustls;
-pub use transport::{Endpoint, MessageStream, Stream, WebSocketMessage, configure_socket};
+pub use transport::{Endpoint, Transport, configure_socket};
 #[cfg(feature = "websocket")]
 pub use transport::{WebSocket, upgrade_response};
 
-/// Compiles the code in the manual.
-#[cfg(all(doctest, feature = "tls"))]
+#[cfg(all(any(doc, doctest), feature = "tls-no-provider"))]
 #[doc = include_str!("../MANUAL.md")]
-struct Manual;
-
-/// Compiles and runs the code in the project's README, which shows both this crate and the core.
-#[cfg(doctest)]
-#[doc = include_str!("../../../README.md")]
-struct ProjectReadme;
+pub mod manual {}

@@ -8,9 +8,9 @@ use tokio::runtime;
 
 use super::{Client, Handle};
 use crate::engine::{self, Dialer, Settings, Shared, Target};
-#[cfg(feature = "tls")]
+#[cfg(feature = "tls-no-provider")]
 use crate::transport::TlsOptions;
-use crate::{Attempt, BoxError, Endpoint, Error, Status, Stream};
+use crate::{Attempt, BoxError, Endpoint, Error, Status, Transport};
 
 /// The settings of a [`Client`]. Start with [`Client::builder`] or [`Client::with_connector`].
 #[must_use]
@@ -21,7 +21,7 @@ pub struct ClientBuilder {
     credentials: Option<(String, String)>,
     settings: Settings,
     runtime: Option<runtime::Handle>,
-    #[cfg(feature = "tls")]
+    #[cfg(feature = "tls-no-provider")]
     tls: TlsOptions,
 }
 
@@ -46,11 +46,11 @@ impl Client {
     pub fn with_connector<F, S>(mut connect: impl FnMut() -> F + Send + 'static) -> ClientBuilder
     where
         F: Future<Output = io::Result<S>> + Send + 'static,
-        S: Stream + 'static,
+        S: Transport + 'static,
     {
         let target = Target::Connector(Box::new(move || {
             let stream = connect();
-            Box::pin(async { Ok(Box::new(stream.await?) as Box<dyn Stream>) })
+            Box::pin(async { Ok(Box::new(stream.await?) as Box<dyn Transport>) })
         }));
         ClientBuilder::new(vec![target], None)
     }
@@ -59,16 +59,14 @@ impl Client {
 impl ClientBuilder {
     fn new(targets: Vec<Target>, mistake: Option<Error>) -> Self {
         let (timeout, shutdown_timeout) = (Duration::from_secs(60), Duration::from_secs(10));
-        // Gateways tend to have poor flow control: RabbitMQ 3.10's drops the connection under a larger burst.
         let has_websocket = targets.iter().any(|target| matches!(target, Target::Url(url) if url.is_websocket));
-        let max_unconfirmed = if has_websocket { 128 } else { 1024 };
         Self {
             dialer: Dialer { targets, ..Dialer::default() },
             mistake,
             credentials: None,
-            settings: Settings { timeout, shutdown_timeout, max_unconfirmed },
+            settings: Settings { timeout, shutdown_timeout, max_unconfirmed: None, has_websocket },
             runtime: None,
-            #[cfg(feature = "tls")]
+            #[cfg(feature = "tls-no-provider")]
             tls: TlsOptions::default(),
         }
     }
@@ -80,6 +78,10 @@ impl ClientBuilder {
     }
 
     /// The core's settings: the virtual host, heart-beats, limits and the delays between reconnects.
+    ///
+    /// Four settings have other defaults here, and keep any value that you set. `receipt_timeout` is off, since each
+    /// call has a [`timeout`](Self::timeout). `close_timeout` is half of [`shutdown_timeout`](Self::shutdown_timeout),
+    /// `attempts_per_round` is the number of URLs, and `one_frame_per_buffer` is on for a WebSocket, which needs it.
     pub fn config(mut self, config: Config) -> Self {
         self.dialer.config = config;
         self
@@ -108,7 +110,7 @@ impl ClientBuilder {
         self
     }
 
-    /// How long [`Client::shutdown`] may take. 10 s by default. It takes the place of `Config::close_timeout`.
+    /// How long [`Client::shutdown`] may take. 10 s by default.
     pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
         self.settings.shutdown_timeout = timeout;
         self
@@ -117,7 +119,7 @@ impl ClientBuilder {
     /// How many sends may wait for their confirmation at once; later ones wait their turn.
     /// 1,024 by default, and 128 if a URL is a WebSocket's.
     pub fn max_unconfirmed(mut self, count: usize) -> Self {
-        self.settings.max_unconfirmed = count.max(1);
+        self.settings.max_unconfirmed = Some(count.max(1));
         self
     }
 
@@ -159,10 +161,9 @@ impl ClientBuilder {
         if let Some((login, passcode)) = self.credentials {
             dialer.config = dialer.config.credentials(login, passcode);
         }
-        // Closing has two steps: the wait for receipts that no call wants any more, and that for DISCONNECT's.
-        dialer.config = dialer.config.close_timeout(self.settings.shutdown_timeout / 2);
-        #[cfg(feature = "tls")]
-        self.tls.apply(dialer.targets.iter_mut().filter_map(Target::endpoint))?;
+        dialer.config = with_defaults(dialer.config, &self.settings, dialer.targets.len())?;
+        #[cfg(feature = "tls-no-provider")]
+        self.tls.apply(dialer.targets.iter_mut().map(Target::endpoint))?;
         let runtime = self.runtime.map_or_else(runtime::Handle::try_current, Ok).map_err(Error::invalid)?;
         let shared = Arc::new(Shared::new(dialer.new_connection()?, self.settings));
         runtime.spawn(engine::run(shared.clone(), dialer, must_connect));
@@ -170,7 +171,26 @@ impl ClientBuilder {
     }
 }
 
-#[cfg(feature = "tls")]
+fn with_defaults(mut config: Config, settings: &Settings, targets: usize) -> Result<Config, Error> {
+    let chosen = config.chosen();
+    if settings.has_websocket && chosen.one_frame_per_buffer == Some(false) {
+        return Err(Error::invalid("a WebSocket needs `one_frame_per_buffer`, which the `Config` turns off"));
+    }
+    if !chosen.close_timeout {
+        // Closing has two steps: the wait for receipts that no call wants any more, and that for DISCONNECT's.
+        config = config.close_timeout(settings.shutdown_timeout / 2);
+    }
+    if !chosen.receipt_timeout {
+        config = config.receipt_timeout(Duration::MAX);
+    }
+    if !chosen.attempts_per_round {
+        config = config.attempts_per_round(targets.try_into().unwrap_or(u32::MAX));
+    }
+    Ok(config)
+}
+
+/// With any of these, connecting fails unless every URL is one with TLS.
+#[cfg(feature = "tls-no-provider")]
 impl ClientBuilder {
     /// Trusts these certificates, in PEM, in place of the system's roots. This is for a private CA.
     pub fn root_certificates(mut self, pem: impl Into<Vec<u8>>) -> Self {

@@ -48,6 +48,7 @@ pub enum Status {
     /// The first attempt is under way.
     Connecting,
     /// There is a session.
+    #[non_exhaustive]
     Connected {
         /// Where to, as `scheme://host:port`.
         address: String,
@@ -113,7 +114,10 @@ impl Client {
     ///
     /// It ends within [`ClientBuilder::shutdown_timeout`], and during an outage at once, unless sends are waiting.
     /// New calls fail, and each subscription ends after the messages that it holds. Settle your messages first, since
-    /// later acks expire. An error means that the last sends or acks may not have arrived.
+    /// later acks expire.
+    ///
+    /// `Ok` means that the broker has read all that was queued since the last reconnect. After an error, the last
+    /// unconfirmed sends and acks may be lost.
     pub async fn shutdown(&self) -> Result<(), Error> {
         self.lock().begin_shutdown();
         _ = self.status().wait_for(|status| matches!(status, Status::Closed)).await;

@@ -55,7 +55,7 @@ fn copy(body: impl AsRef<[u8]>) -> Bytes {
 /// | The error's kind | Means |
 /// |---|---|
 /// | [`Refused`](crate::ErrorKind::Refused) | The broker said no. |
-/// | [`NotSent`](crate::ErrorKind::NotSent), [`Invalid`](crate::ErrorKind::Invalid) | It certainly did not arrive. |
+/// | [`NotSent`](crate::ErrorKind::NotSent), [`Invalid`](crate::ErrorKind::Invalid), [`Unsupported`](crate::ErrorKind::Unsupported) | It certainly did not arrive. |
 /// | [`Unknown`](crate::ErrorKind::Unknown) | It may have arrived. |
 #[must_use = "nothing is sent until this is awaited"]
 pub struct Publish {
@@ -93,7 +93,7 @@ impl Publish {
         self
     }
 
-    /// Passes on a received message's headers, except those that belong to its delivery or are set here.
+    /// Passes on a received message's headers, except its expiry, those that belong to its delivery and those set here.
     pub fn forward(mut self, message: &Frame) -> Self {
         self.outgoing.forwarded = Some(Box::new(message.clone()));
         self
@@ -111,10 +111,15 @@ impl Publish {
         self
     }
 
-    /// Sends the message up to `times` more while its outcome is unknown, which may duplicate and reorder it.
+    /// Sends the message up to `times` more if a lost connection or an ERROR leaves its outcome unknown, which may
+    /// duplicate and reorder it. A broker that is only slow is waited for.
     ///
     /// All attempts share the call's time limit. A refusal is final, and an unconfirmed send has no outcome.
+    /// In a transaction this fails the call with [`Invalid`](crate::ErrorKind::Invalid): repeat the whole of it.
     pub fn retry(mut self, times: u32) -> Self {
+        if self.outgoing.transaction.is_some() && times > 0 {
+            self.mistake = Some(Error::invalid("a send in a transaction cannot be retried: repeat the transaction"));
+        }
         self.outgoing.retries = times;
         self
     }

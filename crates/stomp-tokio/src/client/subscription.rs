@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use super::Call;
 use super::message::Origin;
-use crate::engine::{Action, BoxFuture, Headers, Inbox, UnreadableHook};
+use crate::engine::{Action, BoxFuture, Headers, Inbox, UnreadableHook, options_with};
 use crate::{Client, Error, Message};
 
 /// What is to become of a message that cannot be read.
@@ -34,16 +34,28 @@ pub struct Subscribe {
     id: Option<String>,
     mode: AckMode,
     prefetch: u32,
+    is_prefetch_a_hint: bool,
     headers: Headers,
-    buffer_limit: usize,
+    buffer_limit: Option<usize>,
     hook: Option<Arc<UnreadableHook>>,
     timeout: Option<Duration>,
 }
 
 impl Subscribe {
     pub(super) fn new(client: Client, destination: String) -> Self {
-        let (mode, (id, headers, hook, timeout)) = (AckMode::ClientIndividual, Default::default());
-        Self { client, destination, id, mode, prefetch: 100, headers, buffer_limit: 128 << 20, hook, timeout }
+        let (mode, (id, headers, buffer_limit, hook, timeout)) = (AckMode::ClientIndividual, Default::default());
+        Self {
+            client,
+            destination,
+            id,
+            mode,
+            prefetch: 100,
+            is_prefetch_a_hint: true,
+            headers,
+            buffer_limit,
+            hook,
+            timeout,
+        }
     }
 
     /// When a message counts as consumed. By default each needs an ack of its own.
@@ -52,13 +64,21 @@ impl Subscribe {
         self
     }
 
-    /// How many unacked messages the broker may send, where it has such a limit. 100 by default.
-    pub fn prefetch(mut self, count: u32) -> Self {
-        self.prefetch = count;
-        self
+    /// How many unacked messages the broker may send, where it has such a limit.
+    ///
+    /// ActiveMQ keeps only 1,000 messages of a topic beyond it, so the default is a
+    /// [`prefetch_hint`](Self::prefetch_hint) of 100.
+    pub fn prefetch(self, count: u32) -> Self {
+        Self { prefetch: count, is_prefetch_a_hint: false, ..self }
     }
 
-    /// Adds a header, such as `selector`.
+    /// [`prefetch`](Self::prefetch), except where a limit would lose messages.
+    pub fn prefetch_hint(self, count: u32) -> Self {
+        Self { prefetch: count, is_prefetch_a_hint: true, ..self }
+    }
+
+    /// Adds a header, such as `selector`. One that the broker is known to ignore fails the call with
+    /// [`Unsupported`](crate::ErrorKind::Unsupported).
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.headers.push((name.into(), value.into()));
         self
@@ -70,12 +90,13 @@ impl Subscribe {
         self
     }
 
-    /// How many bytes of unread messages the subscription may hold. 128 MiB by default.
+    /// How many bytes of unread messages the subscription may hold. By default that is 128 MiB, or twice its prefetch
+    /// in messages if those take more.
     ///
-    /// Above it the client stops reading until half of them are taken. If that holds up a confirmation or another
-    /// subscription for a second, this one ends with [`Overflow`](crate::ErrorKind::Overflow).
+    /// Above it the client stops reading until there is room. If that holds up a confirmation or another subscription
+    /// for a second, or costs the connection, this one ends with [`Overflow`](crate::ErrorKind::Overflow).
     pub fn buffer_limit(mut self, bytes: usize) -> Self {
-        self.buffer_limit = bytes;
+        self.buffer_limit = Some(bytes);
         self
     }
 
@@ -100,13 +121,17 @@ impl IntoFuture for Subscribe {
     type IntoFuture = BoxFuture<Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let Self { client, destination, id, mode, prefetch, headers, buffer_limit, hook, timeout } = self;
+        let Self { client, destination, id, mode, prefetch, is_prefetch_a_hint, headers, buffer_limit, hook, timeout } =
+            self;
         Box::pin(async move {
             let inbox = Inbox::new(destination, mode, buffer_limit, hook.as_ref().map(Arc::downgrade));
             // Under one lock, or a refusal and the close behind it could both come before the call that waits for it.
             let (id, serial) = {
+                let options = options_with(&headers);
+                let options =
+                    if is_prefetch_a_hint { options.prefetch_hint(prefetch) } else { options.prefetch(prefetch) };
                 let mut state = client.lock();
-                let id = state.subscribe(inbox, id.as_deref(), prefetch, &headers)?;
+                let id = state.subscribe(inbox, id.as_deref(), &options)?;
                 (id, state.submit(Action::Subscribe(id), timeout, Instant::now())?)
             };
             // From here on, a failure or a cancellation unsubscribes by dropping this.

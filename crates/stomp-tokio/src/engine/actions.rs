@@ -52,7 +52,7 @@ impl Action {
     }
 }
 
-pub(super) fn options_with(headers: &Headers) -> Options<'_> {
+pub(crate) fn options_with(headers: &Headers) -> Options<'_> {
     headers.iter().fold(Options::new(), |options, (name, value)| options.header(name, value))
 }
 

@@ -12,10 +12,13 @@ use tokio::time::Instant;
 use super::actions::{Action, Answer, Outgoing, Written};
 use super::deadlines::Deadline;
 use super::{State, not_sent, remember};
-use crate::Error;
+use crate::{Error, ErrorKind};
 
 /// Bounds the records of unconfirmed sends, which for tiny messages would dwarf the output itself.
 const MAX_UNWRITTEN: usize = 4096;
+
+/// How many sends may wait for their receipts by default, which bounds the copies that are kept.
+const WINDOW: usize = 1024;
 
 /// Each call has a serial, which is its place in the order and the tag of its receipt.
 #[derive(Default)]
@@ -26,10 +29,14 @@ pub(crate) struct Calls {
     pub(super) unwritten: VecDeque<(u64, Call)>,
     pub(super) subscribing: Vec<(SubscriptionId, u64)>,
     pub(crate) open_receipts: usize,
+    /// Receipts whose calls have ended, each with the deadline that its call had.
+    pub(super) orphans: HashMap<u64, Option<Instant>>,
     /// The repeat that has the connection to itself.
     pub(super) repeating: Option<u64>,
     pub(super) no_repeat_until: Option<Instant>,
     pub(super) next_sweep: Option<Instant>,
+    /// Why the first send that nobody waited for was given up. Only `shutdown` can still say so.
+    pub(super) given_up: Option<Error>,
     last_serial: u64,
 }
 
@@ -37,6 +44,7 @@ pub(super) struct Call {
     pub(super) action: Action,
     pub(super) stage: Stage,
     pub(super) deadline: Deadline,
+    pub(super) has_open_receipt: bool,
     /// Why an earlier attempt may have had its effect.
     pub(super) doubt: Option<Error>,
     /// How often the connection has ended with only a part of the frame out.
@@ -66,6 +74,7 @@ impl State {
             action,
             stage: Stage::Waiting,
             deadline,
+            has_open_receipt: false,
             doubt: None,
             times_cut_off: 0,
             is_detached: false,
@@ -74,6 +83,7 @@ impl State {
         self.notify_task();
         if let Action::Subscribe(id) = call.action {
             self.calls.subscribing.push((id, serial));
+            call.stage = Stage::Queued(self.output_end()..self.output_end());
         } else if self.calls.waiting.is_empty() && self.has_room() {
             self.write(serial, &mut call);
         } else {
@@ -112,8 +122,10 @@ impl State {
     /// Takes back a call whose future was dropped. If its frame is not queued yet, it never will be.
     pub(crate) fn cancel(&mut self, serial: u64) {
         self.calls.waiting.remove(&serial);
-        if let Some(Call { stage: Stage::Done(Ok(Answer::Transaction(id))), .. }) = self.calls.table.remove(&serial) {
-            _ = self.connection.abort(&id);
+        match self.calls.table.remove(&serial) {
+            Some(Call { stage: Stage::Done(Ok(Answer::Transaction(id))), .. }) => _ = self.connection.abort(&id),
+            Some(Call { has_open_receipt: true, deadline, .. }) => _ = self.calls.orphans.insert(serial, deadline.at),
+            _ => {}
         }
         self.notify_task();
     }
@@ -145,28 +157,31 @@ impl State {
             let mut call = calls.table.remove(&serial).expect("a call that waits is in the table");
             self.write(serial, &mut call);
             self.to_wake.extend(call.waker.take());
-            if !(call.is_detached && matches!(call.stage, Stage::Done(_))) {
+            if call.is_detached && matches!(call.stage, Stage::Done(_)) {
+                self.calls.note_unheard(&call);
+            } else {
                 self.calls.table.insert(serial, call);
             }
         }
     }
 
     fn has_room(&self) -> bool {
-        let calls = &self.calls;
+        let (calls, settings) = (&self.calls, &self.settings);
+        let window = || if settings.has_websocket { self.pacing().websocket_window } else { WINDOW };
         self.connection.can_send()
             && calls.repeating.is_none()
-            && calls.open_receipts < self.settings.max_unconfirmed
+            && calls.open_receipts < settings.max_unconfirmed.unwrap_or_else(window)
             && calls.unwritten.len() < MAX_UNWRITTEN
     }
 
     fn write(&mut self, serial: u64, call: &mut Call) {
-        let position = |state: &Self| state.connection.stats().bytes_sent + state.connection.queued_output();
-        let start = position(self);
+        let start = self.output_end();
         let result = self.write_frame(serial, &call.action);
-        let place = start..position(self);
+        let place = start..self.output_end();
         call.stage = match result {
             Ok(Written::AwaitsReceipt) => {
                 self.calls.open_receipts += 1;
+                call.has_open_receipt = true;
                 self.calls.repeating = call.doubt.is_some().then_some(serial);
                 self.watch_for_silence(&mut call.deadline);
                 Stage::Queued(place)
@@ -194,6 +209,7 @@ impl Call {
             action: std::mem::replace(&mut self.action, Action::Begin),
             stage: Stage::Queued(place),
             deadline: Deadline::NONE,
+            has_open_receipt: false,
             doubt: None,
             times_cut_off: self.times_cut_off,
             is_detached: true,
@@ -205,6 +221,15 @@ impl Call {
 impl Calls {
     pub(crate) fn len(&self) -> usize {
         self.table.len()
+    }
+
+    /// Takes the end of a call whose future is gone.
+    pub(super) fn note_unheard(&mut self, call: &Call) {
+        let (Stage::Done(Err(error)), Action::Send(outgoing)) = (&call.stage, &call.action) else { return };
+        tracing::warn!(destination = outgoing.destination, "a send that nobody waits for has failed: {error}");
+        if outgoing.transaction.is_none() && error.kind() != ErrorKind::Unknown {
+            self.given_up.get_or_insert_with(|| error.clone());
+        }
     }
 
     /// Whether a call can get on only if the connection is read.

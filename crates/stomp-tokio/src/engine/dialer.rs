@@ -12,13 +12,13 @@ use tracing::Level;
 
 use super::Shared;
 use crate::transport::within_dial_time;
-use crate::{Attempt, BoxError, Endpoint, Error, ErrorKind, Stream};
+use crate::{Attempt, BoxError, Endpoint, Error, ErrorKind, Transport};
 
 const HOOK_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 type Hook = dyn FnMut(Attempt) -> BoxFuture<Result<Attempt, BoxError>> + Send;
-type Connector = dyn FnMut() -> BoxFuture<io::Result<Box<dyn Stream>>> + Send;
+type Connector = dyn FnMut() -> BoxFuture<io::Result<Box<dyn Transport>>> + Send;
 type Observer = dyn Fn(Direction, Frame<&[u8]>) + Send + Sync;
 
 pub(crate) enum Target {
@@ -36,12 +36,11 @@ pub(crate) struct Dialer {
 
 impl Dialer {
     pub(crate) fn new_connection(&self) -> Result<Connection<Client>, Error> {
-        let round = self.targets.len().try_into().unwrap_or(u32::MAX);
-        Ok(Connection::client(self.config.clone().attempts_per_round(round))?)
+        Ok(Connection::client(self.config.clone())?)
     }
 
     /// Runs the hook, puts its login into the CONNECT that is queued, and opens the transport.
-    pub(super) async fn dial(&mut self, index: usize, shared: &Shared) -> Result<Box<dyn Stream>, Error> {
+    pub(super) async fn dial(&mut self, index: usize, shared: &Shared) -> Result<Box<dyn Transport>, Error> {
         let mut attempt = Attempt::new(self.targets[index].to_string());
         if let Some(hook) = &mut self.hook {
             let answer = timeout(HOOK_TIMEOUT, hook(attempt)).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
@@ -58,7 +57,8 @@ impl Dialer {
         // One broker's login must not go to the next.
         connection.reset_login(&self.config)?;
         if let Target::Url(endpoint) = &self.targets[index] {
-            connection.set_one_frame_per_buffer(endpoint.is_websocket);
+            connection
+                .set_one_frame_per_buffer(self.config.chosen().one_frame_per_buffer.unwrap_or(endpoint.is_websocket));
             if let Some((login, passcode)) = &endpoint.login {
                 connection.set_credentials(login, passcode)?;
             }
@@ -75,7 +75,7 @@ impl Dialer {
     }
 }
 
-#[cfg(feature = "tls")]
+#[cfg(feature = "tls-no-provider")]
 impl Target {
     pub(crate) fn endpoint(&mut self) -> Option<&mut Endpoint> {
         if let Self::Url(endpoint) = self { Some(endpoint) } else { None }

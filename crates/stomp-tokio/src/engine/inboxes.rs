@@ -1,44 +1,42 @@
-//! The messages that have arrived for each subscription, and what happens when nobody takes them.
+//! The messages that have arrived for each subscription.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 use std::task::{Poll, Waker};
-use std::time::Duration;
 
 use foldhash::HashMap;
 use stomp_proto::client::{Message, Unreadable};
-use stomp_proto::{AckMode, SubscriptionId};
+use stomp_proto::{AckMode, Client, Connection, Options, SubscriptionId};
 use tokio::time::Instant;
 
-use super::actions::{Headers, options_with};
-use super::{Phase, State, remember};
+use super::{State, remember};
 use crate::{Disposition, Error, ErrorKind};
 
-/// How long a full subscription may hold up the rest of the connection.
-const GRACE: Duration = Duration::from_secs(1);
+const DEFAULT_LIMIT: usize = 128 << 20;
 
 /// A message keeps its whole read buffer alive, so beyond this many in line, a small one is copied out of it.
 const MAX_SHARING: usize = 128;
 const SMALL: usize = 32 << 10;
 
 pub(crate) type UnreadableHook = dyn Fn(&Unreadable) -> Disposition + Send + Sync;
-
-#[derive(Default)]
-pub(super) struct Inboxes {
-    table: HashMap<SubscriptionId, Inbox>,
-    /// The subscription for whose reader the connection waits, and since when.
-    full: Option<(SubscriptionId, Instant)>,
-}
+pub(super) type Inboxes = HashMap<SubscriptionId, Inbox>;
 
 pub(crate) struct Inbox {
     destination: String,
     mode: AckMode,
-    limit: usize,
+    /// The caller's limit in bytes.
+    own_limit: Option<usize>,
+    /// How many messages fit whatever their size.
+    min_capacity: usize,
     /// The stream owns the hook, so that it is never dropped under the lock.
     hook: Option<Weak<UnreadableHook>>,
     /// Each with the attempt that it came in.
     queue: VecDeque<(Message, u64)>,
+    /// The messages that have not been handed out, and their weight. Without a reader they are only counted.
+    unread: usize,
     bytes: usize,
+    latest_attempt: Option<u64>,
+    highest_delivery_count: u64,
     waker: Option<Waker>,
     /// Messages that were handed out and are still due.
     unsettled: usize,
@@ -49,20 +47,71 @@ pub(crate) struct Inbox {
 }
 
 impl Inbox {
-    pub(crate) fn new(destination: String, mode: AckMode, limit: usize, hook: Option<Weak<UnreadableHook>>) -> Self {
-        let (queue, waker, error) = Default::default();
+    pub(crate) fn new(
+        destination: String,
+        mode: AckMode,
+        own_limit: Option<usize>,
+        hook: Option<Weak<UnreadableHook>>,
+    ) -> Self {
         Self {
             destination,
             mode,
-            limit,
+            own_limit,
+            min_capacity: 1,
             hook,
-            queue,
+            queue: VecDeque::new(),
+            unread: 0,
             bytes: 0,
-            waker,
+            latest_attempt: None,
+            highest_delivery_count: 0,
+            waker: None,
             unsettled: 0,
             has_reader: true,
             has_ended: false,
-            error,
+            error: None,
+        }
+    }
+
+    pub(super) fn limit(&self) -> usize {
+        self.own_limit.unwrap_or(DEFAULT_LIMIT)
+    }
+
+    fn is_full(&self) -> bool {
+        self.bytes > self.limit() && self.unread > self.min_capacity
+    }
+
+    /// Whether its reader may be waiting for input.
+    pub(super) fn is_starved(&self) -> bool {
+        self.has_reader && !self.has_ended && self.queue.is_empty()
+    }
+
+    /// Takes note of a session's first message.
+    #[cold]
+    fn start_session(&mut self, connection: &Connection<Client>, id: SubscriptionId, first: &Message, attempt: u64) {
+        // Room for the prefetch of this session, and for that of the one before.
+        let prefetch = connection.prefetch_of(&id).filter(|_| self.own_limit.is_none());
+        self.min_capacity = prefetch.map_or(1, |count| (count as usize).saturating_mul(2));
+        // Ahead of their own redeliveries they could use up every session. Those of earlier sessions that are still
+        // here were not delivered again when they could have been.
+        let previous = self.latest_attempt.replace(attempt);
+        self.queue.retain(|(message, came_in)| {
+            let comes_again = Some(*came_in) == previous && connection.delivers_again(message, first);
+            if comes_again {
+                (self.unread, self.bytes) = (self.unread - 1, self.bytes - weight(message));
+            }
+            !comes_again
+        });
+    }
+
+    fn watch_delivery_count(&mut self, connection: &Connection<Client>, message: &Message) {
+        let count = connection.broker().and_then(|broker| broker.climbing_delivery_count(message));
+        if let Some(count) = count.filter(|&count| count > self.highest_delivery_count) {
+            self.highest_delivery_count = count;
+            tracing::warn!(
+                destination = self.destination,
+                "a message was delivered {count} times before, and the broker drops it at its delivery limit: \
+                 each nack counts, and so does each end of a subscription that had prefetched it"
+            );
         }
     }
 }
@@ -76,29 +125,31 @@ impl State {
         &mut self,
         inbox: Inbox,
         id: Option<&str>,
-        prefetch: u32,
-        headers: &Headers,
+        options: &Options<'_>,
     ) -> Result<SubscriptionId, Error> {
         self.check_running()?;
-        let options = options_with(headers).prefetch(prefetch);
         let id = match id {
-            Some(id) => self.connection.subscribe_as(id, &inbox.destination, inbox.mode, &options)?,
-            None => self.connection.subscribe_with(&inbox.destination, inbox.mode, &options)?,
+            Some(id) => self.connection.subscribe_as(id, &inbox.destination, inbox.mode, options)?,
+            None => self.connection.subscribe_with(&inbox.destination, inbox.mode, options)?,
         };
-        self.inboxes.table.insert(id, inbox);
+        self.inboxes.insert(id, inbox);
         self.notify_task();
         Ok(id)
     }
 
     pub(super) fn deliver(&mut self, id: SubscriptionId, message: Message, now: Instant) {
-        let Some(inbox) = self.inboxes.table.get_mut(&id).filter(|inbox| !inbox.has_ended) else {
+        let Some(inbox) = self.inboxes.get_mut(&id).filter(|inbox| !inbox.has_ended) else {
             return tracing::debug!(destination = %message.destination(), "a message came after its stream had ended");
         };
+        if inbox.latest_attempt != Some(self.attempt) {
+            inbox.start_session(&self.connection, id, &message, self.attempt);
+        }
+        inbox.watch_delivery_count(&self.connection, &message);
         let weight = weight(&message);
-        inbox.bytes += weight;
+        (inbox.unread, inbox.bytes) = (inbox.unread + 1, inbox.bytes + weight);
         if !inbox.has_reader {
             // The message stays with the broker, but the connection keeps its id, and that must have a limit too.
-            if inbox.bytes > inbox.limit {
+            if inbox.is_full() {
                 self.end_inbox(id, &Error::new(ErrorKind::Overflow, "it was dropped, and the broker keeps sending"));
             }
             return;
@@ -106,9 +157,8 @@ impl State {
         let message = if inbox.queue.len() >= MAX_SHARING && weight < SMALL { message.compact() } else { message };
         inbox.queue.push_back((message, self.attempt));
         self.to_wake.extend(inbox.waker.take());
-        // One message always fits.
-        if inbox.bytes > inbox.limit && inbox.queue.len() > 1 {
-            self.inboxes.full.get_or_insert((id, now));
+        if inbox.is_full() {
+            self.pause_for(id, now);
         }
     }
 
@@ -118,7 +168,7 @@ impl State {
         id: SubscriptionId,
         waker: Option<&Waker>,
     ) -> Poll<Option<Result<(Message, u64), Error>>> {
-        let Some(inbox) = self.inboxes.table.get_mut(&id) else { return Poll::Ready(None) };
+        let Some(inbox) = self.inboxes.get_mut(&id) else { return Poll::Ready(None) };
         let Some(entry) = inbox.queue.pop_front() else {
             if inbox.has_ended {
                 return Poll::Ready(inbox.error.take().map(Err));
@@ -127,26 +177,31 @@ impl State {
             waker.inspect(|waker| remember(&mut inbox.waker, waker));
             return Poll::Pending;
         };
-        inbox.bytes -= weight(&entry.0);
+        (inbox.unread, inbox.bytes) = (inbox.unread - 1, inbox.bytes - weight(&entry.0));
         inbox.unsettled += usize::from(inbox.mode != AckMode::Auto);
-        if inbox.bytes <= inbox.limit / 2 {
+        let is_drained = inbox.queue.is_empty();
+        if !inbox.is_full() {
             self.resume_after(id);
+        }
+        // Its next message may stand behind those of a full one.
+        if is_drained && self.is_paused() {
+            self.notify_task();
         }
         Poll::Ready(Some(Ok(entry)))
     }
 
     /// Whether an ack for a message of that subscription and attempt would come to nothing.
     pub(crate) fn has_expired(&self, id: SubscriptionId, attempt: u64) -> bool {
-        attempt != self.attempt || self.inboxes.table.get(&id).is_none_or(|inbox| inbox.has_ended)
+        attempt != self.attempt || self.inboxes.get(&id).is_none_or(|inbox| inbox.has_ended)
     }
 
     pub(crate) fn destination_of(&self, id: SubscriptionId) -> &str {
-        self.inboxes.table.get(&id).map_or("", |inbox| &inbox.destination)
+        self.inboxes.get(&id).map_or("", |inbox| &inbox.destination)
     }
 
     /// A message that was handed out is settled or gone.
     pub(crate) fn release(&mut self, id: SubscriptionId) {
-        if let Some(inbox) = self.inboxes.table.get_mut(&id) {
+        if let Some(inbox) = self.inboxes.get_mut(&id) {
             inbox.unsettled -= 1;
             if inbox.unsettled == 0 && !inbox.has_reader {
                 self.remove_inbox(id);
@@ -156,12 +211,12 @@ impl State {
 
     /// The stream is gone. The subscription stays as long as its messages may still be acked.
     pub(crate) fn abandon(&mut self, id: SubscriptionId) {
-        let Some(inbox) = self.inboxes.table.get_mut(&id) else { return };
+        let Some(inbox) = self.inboxes.get_mut(&id) else { return };
         let unread = std::mem::take(&mut inbox.queue).len();
         if unread > 0 && inbox.mode == AckMode::Auto {
             tracing::warn!(destination = inbox.destination, unread, "a subscription was dropped with unread messages");
         }
-        (inbox.has_reader, inbox.bytes, inbox.waker) = (false, 0, None);
+        (inbox.has_reader, inbox.unread, inbox.bytes, inbox.waker) = (false, 0, 0, None);
         if inbox.unsettled == 0 {
             self.remove_inbox(id);
         }
@@ -169,7 +224,7 @@ impl State {
     }
 
     fn remove_inbox(&mut self, id: SubscriptionId) {
-        self.inboxes.table.remove(&id);
+        self.inboxes.remove(&id);
         // It is refused if it has ended by itself.
         _ = self.connection.unsubscribe(&id);
         self.notify_task();
@@ -177,7 +232,7 @@ impl State {
 
     /// Ends a subscription. Its stream hands on what it holds, and then the error.
     pub(super) fn end_inbox(&mut self, id: SubscriptionId, cause: &Error) {
-        let Some(inbox) = self.inboxes.table.get_mut(&id).filter(|inbox| !inbox.has_ended) else { return };
+        let Some(inbox) = self.inboxes.get_mut(&id).filter(|inbox| !inbox.has_ended) else { return };
         let text = format_args!("the subscription to {} has ended: {cause}", inbox.destination);
         let error = Error::with_frame(cause.kind(), text, cause.frame());
         tracing::warn!("{error}");
@@ -188,50 +243,18 @@ impl State {
     }
 
     pub(super) fn end_inboxes(&mut self, error: Option<&Error>) {
-        for inbox in self.inboxes.table.values_mut().filter(|inbox| !inbox.has_ended) {
+        for inbox in self.inboxes.values_mut().filter(|inbox| !inbox.has_ended) {
             (inbox.has_ended, inbox.error) = (true, error.cloned());
             self.to_wake.extend(inbox.waker.take());
         }
     }
 
     pub(super) fn inbox_error(&self, id: &SubscriptionId) -> Option<Error> {
-        self.inboxes.table.get(id)?.error.clone()
-    }
-
-    /// Whether the connection waits for a reader, which through TCP makes the broker wait.
-    pub(super) fn is_paused(&self) -> bool {
-        use stomp_proto::State::{Disconnecting, Draining, Open};
-        // A handshake and a close bring few messages, and must not wait.
-        self.inboxes.full.is_some() && matches!(self.connection.state(), Open | Draining | Disconnecting)
-    }
-
-    fn resume_after(&mut self, id: SubscriptionId) {
-        if self.inboxes.full.take_if(|(full, _)| *full == id).is_some() {
-            self.notify_task();
-        }
-    }
-
-    /// Ends a full subscription if something else needs the input that stands behind its messages.
-    pub(super) fn end_overflow(&mut self, now: Instant) {
-        let Some((id, _)) = self.inboxes.full.filter(|(_, since)| now >= *since + GRACE && self.is_paused()) else {
-            return;
-        };
-        let is_starved = |inbox: &Inbox| inbox.has_reader && !inbox.has_ended && inbox.queue.is_empty();
-        if self.calls.awaits_input()
-            || !matches!(self.phase, Phase::Running)
-            || self.inboxes.table.values().any(is_starved)
-        {
-            let limit = self.inboxes.table[&id].limit;
-            let why = format_args!(
-                "its unread messages passed {limit} bytes and held up the connection, so later ones were not taken: \
-                 read faster, lower `prefetch` or raise `buffer_limit`"
-            );
-            self.end_inbox(id, &Error::new(ErrorKind::Overflow, why));
-        }
+        self.inboxes.get(id)?.error.clone()
     }
 
     pub(super) fn hook_for(&self, unreadable: &Unreadable) -> Option<Arc<UnreadableHook>> {
-        self.inboxes.table.get(&unreadable.subscription()?)?.hook.as_ref()?.upgrade()
+        self.inboxes.get(&unreadable.subscription()?)?.hook.as_ref()?.upgrade()
     }
 
     pub(super) fn dispose(&mut self, unreadable: &Unreadable, disposition: Disposition) {
@@ -246,8 +269,7 @@ impl State {
                 Err(refusal) => tracing::warn!(%destination, "an unreadable message cannot be discarded: {refusal}"),
             }
         }
-        let comes_again =
-            |id: &SubscriptionId| self.inboxes.table.get(id).is_some_and(|inbox| inbox.mode != AckMode::Auto);
+        let comes_again = |id: &SubscriptionId| self.inboxes.get(id).is_some_and(|inbox| inbox.mode != AckMode::Auto);
         match unreadable.subscription().filter(comes_again) {
             Some(id) if unreadable.ends_session() => {
                 let why = format_args!("{what}; it would end every connection, so discard it with `on_unreadable`");

@@ -1,8 +1,8 @@
 //! What runs behind a client's handles.
 //!
-//! One lock guards the connection and the books on it. Callers write their frames straight into the connection, and
+//! One lock guards the connection and the tables of its calls and subscriptions. Callers write their frames straight into the connection, and
 //! one task moves its bytes, hands out its events and watches every deadline. A future therefore holds nothing but a
-//! key into these books, which makes it safe to cancel and lets it run on any executor.
+//! key into these tables, which makes it safe to cancel and lets it run on any executor.
 
 mod actions;
 mod calls;
@@ -10,7 +10,9 @@ mod deadlines;
 mod dialer;
 mod inboxes;
 mod outcomes;
+mod pause;
 mod replies;
+mod shutdown;
 mod task;
 
 use std::ops::{Deref, DerefMut};
@@ -19,13 +21,13 @@ use std::task::Waker;
 use std::time::Duration;
 use std::{fmt, mem};
 
-use stomp_proto::client::{self, Event};
+use stomp_proto::client::{self, Broker, EndReason, Event, Pacing};
 use stomp_proto::{Client, CloseReason, Connection};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use crate::{Error, ErrorKind, Status};
-pub(crate) use actions::{Action, Answer, Headers, Outgoing, Until};
+pub(crate) use actions::{Action, Answer, Headers, Outgoing, Until, options_with};
 pub(crate) use dialer::{BoxFuture, Dialer, Target};
 pub(crate) use inboxes::{Inbox, UnreadableHook};
 pub(crate) use task::run;
@@ -35,7 +37,8 @@ pub(crate) use task::run;
 pub(crate) struct Settings {
     pub(crate) timeout: Duration,
     pub(crate) shutdown_timeout: Duration,
-    pub(crate) max_unconfirmed: usize,
+    pub(crate) max_unconfirmed: Option<usize>,
+    pub(crate) has_websocket: bool,
 }
 
 pub(crate) struct Shared {
@@ -47,6 +50,8 @@ pub(crate) struct State {
     pub(crate) connection: Connection<Client>,
     pub(crate) calls: calls::Calls,
     inboxes: inboxes::Inboxes,
+    pause: pause::Pause,
+    progress: deadlines::Progress,
     replies: Option<replies::Replies>,
     settings: Settings,
     phase: Phase,
@@ -55,8 +60,10 @@ pub(crate) struct State {
     pub(crate) sessions: u64,
     /// Why there is no session, while there is none.
     outage: Option<Error>,
+    /// What the transport has said about its end, while the events of that close are handed out.
+    transport_error: Option<String>,
     /// Whether a caller has done something that the task has not seen.
-    has_news: bool,
+    needs_poll: bool,
     last_step: Instant,
     task_waker: Option<Waker>,
     /// Woken once the lock is free, so that they do not run into it.
@@ -85,13 +92,16 @@ impl Shared {
             connection,
             calls: calls::Calls::default(),
             inboxes: inboxes::Inboxes::default(),
+            pause: pause::Pause::default(),
+            progress: deadlines::Progress::default(),
             replies: None,
             settings,
             phase: Phase::Running,
             attempt: 0,
             sessions: 0,
             outage: None,
-            has_news: false,
+            transport_error: None,
+            needs_poll: false,
             last_step: Instant::now(),
             task_waker: None,
             to_wake: Vec::new(),
@@ -108,7 +118,7 @@ impl Shared {
 impl State {
     /// Has the task look at the connection, since there may be output or a new deadline.
     pub(crate) fn notify_task(&mut self) {
-        self.has_news = true;
+        self.needs_poll = true;
     }
 
     /// Whether the caller should yield. One that blocks between calls which never wait would otherwise keep the task,
@@ -137,8 +147,17 @@ impl State {
         }
     }
 
+    fn pacing(&self) -> &'static Pacing {
+        self.connection.broker().unwrap_or(Broker::Plain).pacing()
+    }
+
     fn is_open(&self) -> bool {
         self.connection.state() == stomp_proto::State::Open
+    }
+
+    /// Where the output that is queued ends, counted in bytes sent.
+    fn output_end(&self) -> u64 {
+        self.connection.stats().bytes_sent + self.connection.queued_output()
     }
 
     /// Hands out the connection's events, until they run out or a subscription is too full to take more.
@@ -160,7 +179,9 @@ impl State {
                 Event::Receipt { tag, outcome } => self.on_outcome(tag, outcome, now),
                 Event::Unreadable(unreadable) => findings.unreadable.push(unreadable),
                 Event::SubscriptionEnded { subscription, reason } => {
-                    let error = Error::with_frame(ErrorKind::Refused, &reason, reason.error_frame());
+                    let is_unsupported = matches!(reason, EndReason::Unsupported(_));
+                    let kind = if is_unsupported { ErrorKind::Unsupported } else { ErrorKind::Refused };
+                    let error = Error::with_frame(kind, &reason, reason.error_frame());
                     if self.is_reply_subscription(subscription) {
                         self.close_replies(format_args!("no reply can come, for lack of a subscription: {error}"));
                     } else {
@@ -170,12 +191,14 @@ impl State {
                 Event::Connected(_) => {
                     (self.outage, findings.has_connected) = (None, true);
                     self.sessions += 1;
+                    self.progress.start_at(self.output_end());
                 }
                 Event::Error(error) => tracing::warn!("the broker reports: {}", error.summary()),
                 Event::Closed(reason) => {
                     self.attempt += 1;
                     self.close_replies("the connection ended before the reply came");
                     self.on_closed();
+                    self.blame_close_on_pause(now);
                     findings.closed = Some(reason);
                     break;
                 }
@@ -210,7 +233,7 @@ fn remember(slot: &mut Option<Waker>, waker: &Waker) {
     }
 }
 
-/// The lock, which wakes those who have news as it is released.
+/// The lock, which wakes the waiting callers as it is released.
 pub(crate) struct Guard<'a>(Option<MutexGuard<'a, State>>);
 
 impl Deref for Guard<'_> {
@@ -229,7 +252,7 @@ impl DerefMut for Guard<'_> {
 
 impl Drop for Guard<'_> {
     fn drop(&mut self) {
-        let task = if self.has_news { self.task_waker.take() } else { None };
+        let task = if self.needs_poll { self.task_waker.take() } else { None };
         if task.is_some() || !self.to_wake.is_empty() {
             let callers = mem::take(&mut self.to_wake);
             self.0 = None;

@@ -1,6 +1,5 @@
 //! How calls end, and which of them go out again.
 
-use std::time::Duration;
 use std::{fmt, mem};
 
 use stomp_proto::client::{Outcome, SubscriptionState, UnknownReason};
@@ -14,9 +13,6 @@ use crate::{Error, ErrorKind};
 /// A frame whose end never left is sent again, but not for ever: it may be its size that makes the broker close.
 const MAX_CUT_OFFS: u32 = 3;
 
-/// A broker may close just after an ERROR, and a repeat that went out in between would waste an attempt.
-const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(250);
-
 const NO_RECEIPTS: &str =
     "this broker does not seem to confirm anything, like Spring's simple broker: send with `unconfirmed()`";
 
@@ -25,7 +21,11 @@ impl State {
         self.calls.open_receipts -= 1;
         self.calls.repeating.take_if(|repeat| *repeat == serial);
         // The call may have been cancelled, have timed out, or have its reply already.
-        let Some(call @ Call { stage: Stage::Queued(_), .. }) = self.calls.table.get(&serial) else { return };
+        let Some(call @ Call { stage: Stage::Queued(_), .. }) = self.calls.table.get_mut(&serial) else {
+            self.calls.orphans.remove(&serial);
+            return;
+        };
+        call.has_open_receipt = false;
         let error = match &outcome {
             Outcome::Confirmed if call.action.is_request() => return,
             Outcome::Confirmed => return self.finish(serial, Ok(Answer::Done)),
@@ -40,18 +40,24 @@ impl State {
                 _ => not_sent("the connection ended first"),
             },
             Outcome::Unknown(reason @ UnknownReason::Aborted) => not_sent(reason),
-            Outcome::Unknown(UnknownReason::TimedOut) if !self.expects_receipts() => unknown(NO_RECEIPTS),
-            Outcome::Unknown(reason) => {
-                let text = format_args!("the outcome is unknown: {reason}");
+            // Only these show that the broker will not answer. A slow one would get the message twice.
+            Outcome::Unknown(reason @ (UnknownReason::Closed | UnknownReason::Error(_))) => {
+                let text = format_args!("the outcome is unknown: {reason}{}", self.transport_words());
                 let error = Error::with_frame(ErrorKind::Unknown, text, outcome.error_frame());
                 if outcome.error_frame().is_some() {
-                    self.calls.no_repeat_until = Some(now + PAUSE_AFTER_ERROR);
+                    self.calls.no_repeat_until = Some(now + self.pacing().closes_after_error_within);
                 }
                 return self.repeat_or_fail(serial, error);
             }
+            Outcome::Unknown(reason) => unknown(reason),
             _ => unknown(&outcome),
         };
         self.finish(serial, Err(error));
+    }
+
+    /// A WebSocket's close code may be all that the broker says about a message.
+    fn transport_words(&self) -> String {
+        self.transport_error.as_ref().map(|words| format!(": {words}")).unwrap_or_default()
     }
 
     fn repeat_or_fail(&mut self, serial: u64, error: Error) {
@@ -74,7 +80,9 @@ impl State {
         call.times_cut_off += u32::from(place.start < self.connection.stats().bytes_sent);
         if call.times_cut_off >= MAX_CUT_OFFS.saturating_add(outgoing.retries) {
             let (times, size) = (call.times_cut_off, outgoing.body.len());
-            let why = format_args!("the connection ended {times} times within its {size} bytes: is that too large?");
+            let words = self.transport_words();
+            let why =
+                format_args!("the connection ended {times} times within its {size} bytes{words}: is that too large?");
             return self.finish(serial, Err(not_sent(why)));
         }
         call.stage = Stage::Waiting;
@@ -99,7 +107,7 @@ impl State {
         let mut subscribing = mem::take(&mut self.calls.subscribing);
         subscribing.retain(|(id, serial)| {
             let result = match (self.connection.subscription_state(id), self.inbox_error(id)) {
-                (_, Some(error)) if error.kind() == ErrorKind::Refused => Err(error),
+                (_, Some(error)) if matches!(error.kind(), ErrorKind::Refused | ErrorKind::Unsupported) => Err(error),
                 (SubscriptionState::Pending, _) => return true,
                 // Any other end is the stream's to report, after the messages that came before it.
                 _ => Ok(Answer::Done),
@@ -118,6 +126,9 @@ impl State {
             Stage::Waiting => _ = self.calls.waiting.remove(&serial),
             Stage::Queued(_) => {}
         }
+        if mem::take(&mut call.has_open_receipt) {
+            self.calls.orphans.insert(serial, call.deadline.at);
+        }
         let result = result.map_err(|error| match &call.doubt {
             Some(doubt) if error.kind() != ErrorKind::Unknown => {
                 let text = format_args!("{doubt}; sending it again failed: {error}");
@@ -126,10 +137,9 @@ impl State {
             _ => error,
         });
         if call.is_detached {
-            if let (Err(error), Action::Send(outgoing)) = (&result, &call.action) {
-                tracing::warn!(destination = outgoing.destination, "a send that nobody waits for has failed: {error}");
-            }
-            self.calls.table.remove(&serial);
+            call.stage = Stage::Done(result);
+            let call = self.calls.table.remove(&serial);
+            call.inspect(|call| self.calls.note_unheard(call));
         } else {
             call.stage = Stage::Done(result);
             self.to_wake.extend(call.waker.take());
@@ -148,16 +158,18 @@ impl State {
         let Some(call) = self.calls.table.get(&serial) else { return };
         let error = match (&call.stage, &self.outage) {
             (Stage::Done(_), _) => return,
+            (_, None) if matches!(call.action, Action::Subscribe(_)) => {
+                Error::new(ErrorKind::NotSent, format_args!("the broker has not accepted the subscription: {why}"))
+            }
+            (stage, Some(outage)) if matches!(stage, Stage::Waiting) || matches!(call.action, Action::Subscribe(_)) => {
+                not_sent(format_args!("{why} while there was no connection: {outage}"))
+            }
             (Stage::Queued(_), _) if call.action.is_request() => {
                 Error::new(ErrorKind::NoReply, format_args!("no reply came: {why}"))
             }
             (Stage::Queued(_), _) if !self.expects_receipts() => unknown(format_args!("{why}; {NO_RECEIPTS}")),
             (Stage::Queued(_), _) => unknown(why),
-            (Stage::Waiting, Some(outage)) => not_sent(format_args!("{why} while there was no connection: {outage}")),
-            (Stage::Waiting, None) if matches!(call.action, Action::Subscribe(_)) => {
-                Error::new(ErrorKind::NotSent, format_args!("the broker has not accepted the subscription: {why}"))
-            }
-            (Stage::Waiting, None) => not_sent(format_args!("{why} before its turn came")),
+            (Stage::Waiting, _) => not_sent(format_args!("{why} before its turn came")),
         };
         self.finish(serial, Err(error));
     }
@@ -171,8 +183,8 @@ impl State {
     /// How many frames a shutdown has yet to write or to see confirmed.
     pub(super) fn unfinished(&self) -> usize {
         let counts = |call: &&Call| match call.stage {
-            Stage::Waiting => !matches!(call.action, Action::Subscribe(_)),
-            Stage::Queued(_) => !call.action.is_request(),
+            Stage::Waiting => true,
+            Stage::Queued(_) => !call.action.is_request() && !matches!(call.action, Action::Subscribe(_)),
             Stage::Done(_) => false,
         };
         self.calls.table.values().filter(counts).count() + self.calls.unwritten.len()

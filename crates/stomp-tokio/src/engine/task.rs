@@ -12,19 +12,20 @@ use tokio::task::{coop, yield_now};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::deadlines::earliest;
+use super::shutdown::Shutdown;
 use super::{Dialer, Phase, Shared, remember};
 use crate::io::{Clock, HANG_UP_TIME, Io};
-use crate::{Disposition, Error, ErrorKind, Status, Stream};
+use crate::{Disposition, Error, ErrorKind, Status, Transport};
 
-/// While a full subscription keeps events from being polled, the connection cannot tell when its next beat is due.
-const TICK_WHILE_PAUSED: Duration = Duration::from_millis(50);
+type AnyIo = Io<Box<dyn Transport>>;
 
 /// With `must_connect`, the client stops if no target can be reached in the first round.
 pub(crate) fn run(shared: Arc<Shared>, dialer: Dialer, must_connect: bool) -> impl Future<Output = ()> + Send {
     // Made out here, so that it also answers the callers if the task is never polled.
     let owner = Owner(shared);
     async move {
-        let task = Task { shared: &owner.0, clock: Clock::new(), address: String::new(), farewell: None };
+        let task =
+            Task { shared: &owner.0, clock: Clock::new(), address: String::new(), shutdown: Shutdown::default() };
         let (result, is_asked_for) = task.run(dialer, must_connect).await;
         owner.stop(result, is_asked_for);
     }
@@ -58,17 +59,7 @@ struct Task<'a> {
     shared: &'a Shared,
     clock: Clock,
     address: String,
-    farewell: Option<Farewell>,
-}
-
-/// How far a shutdown has got.
-enum Farewell {
-    /// Nothing was left to do, and there was no session to end.
-    WhileOffline,
-    Disconnecting,
-    TimedOut {
-        unfinished: usize,
-    },
+    shutdown: Shutdown,
 }
 
 /// What a step found.
@@ -84,10 +75,10 @@ impl Task<'_> {
         for index in (0..dialer.targets.len()).cycle() {
             self.address = dialer.targets[index].to_string();
             let (reason, failure) = self.attempt(&mut dialer, index, delay).await;
-            if let Some(farewell) = self.farewell.take() {
-                return (self.shutdown_result(farewell, &reason, failure), true);
-            }
             let mut state = self.shared.lock();
+            if let Some(result) = self.shutdown.result(&state, &reason, &failure) {
+                return (result, true);
+            }
             if must_connect && state.sessions == 0 {
                 first_round.push(failure);
                 match dialer.new_connection() {
@@ -119,9 +110,9 @@ impl Task<'_> {
             }
             dialer.dial(index, shared).await
         });
-        let (mut io, mut dial_error) = (None::<Io<Box<dyn Stream>>>, None);
+        let (mut io, mut dial_error) = (None::<AnyIo>, None);
         let reason = loop {
-            match self.step(io.as_ref().is_none_or(|io| io.has_ended)) {
+            match self.step(io.as_ref()) {
                 Step::Closed(reason) => break reason,
                 Step::Continue { should_yield: true } => yield_now().await,
                 Step::Continue { should_yield: false } => coop::consume_budget().await,
@@ -131,10 +122,7 @@ impl Task<'_> {
                 let has_moved = match &mut io {
                     _ if mem::replace(&mut has_waited, true) => true,
                     // The write is made outside the lock, as it is what takes longest.
-                    Some(io) => {
-                        io.write(cx, || shared.lock().connection.poll_transmit())
-                            | io.read(cx, &mut shared.lock().connection)
-                    }
+                    Some(io) => io.write(cx, || shared.lock().connection.poll_transmit()) | read(io, cx, shared),
                     None if dial_error.is_some() => false,
                     None => dial
                         .as_mut()
@@ -148,7 +136,7 @@ impl Task<'_> {
                         })
                         .is_ready(),
                 };
-                if has_moved { Poll::Ready(()) } else { self.poll_news(cx) }
+                if has_moved { Poll::Ready(()) } else { self.poll_wakeup(cx) }
             })
             .await;
         };
@@ -160,18 +148,19 @@ impl Task<'_> {
     }
 
     /// Does all that needs no transport.
-    fn step(&mut self, is_input_over: bool) -> Step {
+    fn step(&mut self, io: Option<&AnyIo>) -> Step {
         let (now, mut state) = (Instant::now(), self.shared.lock());
         // A waker left here would let the first caller cut the yield short.
-        (state.has_news, state.task_waker, state.last_step) = (false, None, now);
+        (state.needs_poll, state.task_waker, state.last_step) = (false, None, now);
         state.connection.tick(self.clock.timestamp(now));
         state.end_overflow(now);
-        let findings = state.dispatch(now, is_input_over);
+        state.transport_error = io.and_then(|io| io.error.as_ref()).map(ToString::to_string);
+        let findings = state.dispatch(now, io.is_none_or(|io| io.has_ended));
         state.answer_subscribers();
         state.expire_calls(now);
         state.write_waiting(now);
         if findings.closed.is_none() {
-            self.go_on_stopping(&mut state, now);
+            self.shutdown.go_on(&mut state, now);
         }
         // tokio runs a woken task next, so without a yield each caller's frame would get a write of its own.
         let is_crowded = state.calls.table.len() > 1 && state.connection.queued_output() > 0;
@@ -190,28 +179,16 @@ impl Task<'_> {
         findings.closed.map_or(Step::Continue { should_yield }, Step::Closed)
     }
 
-    fn go_on_stopping(&mut self, state: &mut super::State, now: Instant) {
-        let Phase::Stopping(deadline) = state.phase else { return };
-        let unfinished = state.unfinished();
-        if self.farewell.is_none() && unfinished == 0 {
-            self.farewell = Some(if state.is_open() { Farewell::Disconnecting } else { Farewell::WhileOffline });
-            state.connection.disconnect();
-        } else if deadline.is_some_and(|deadline| deadline <= now) {
-            self.farewell = Some(Farewell::TimedOut { unfinished });
-            state.connection.close();
-        }
-    }
-
-    /// Ready when a caller has news or a deadline comes.
-    fn poll_news(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+    /// Ready when a caller has done something or a deadline comes.
+    fn poll_wakeup(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         let mut state = self.shared.lock();
-        if state.has_news {
+        if state.needs_poll {
             return Poll::Ready(());
         }
         remember(&mut state.task_waker, cx.waker());
         let tick = match state.is_paused() {
-            true => Some(Instant::now() + TICK_WHILE_PAUSED),
-            false => self.clock.deadline_of(&state.connection),
+            true => earliest([self.clock.instant(state.connection.next_tick()), state.end_of_grace()]),
+            false => self.clock.instant(state.connection.next_deadline()),
         };
         let stop = if let Phase::Stopping(deadline) = state.phase { deadline } else { None };
         let due = earliest([tick, stop, state.calls.next_sweep, state.calls.no_repeat_until]);
@@ -227,17 +204,15 @@ impl Task<'_> {
             (frame, _) => Error::with_frame(kind, context, frame),
         }
     }
+}
 
-    fn shutdown_result(&self, farewell: Farewell, reason: &CloseReason, failure: Error) -> Result<(), Error> {
-        let text = match (farewell, reason.cause()) {
-            // A peer that hangs up on DISCONNECT has read all that came before it.
-            (Farewell::WhileOffline, _) | (_, Cause::Disconnected | Cause::EofBeforeReceipt) => return Ok(()),
-            (Farewell::TimedOut { unfinished: 0 }, _) => "the broker did not answer the shutdown in time".into(),
-            (Farewell::TimedOut { unfinished }, _) => {
-                format!("the shutdown timed out with {unfinished} messages unsent or unconfirmed")
-            }
-            (Farewell::Disconnecting, _) => format!("the last acks and unconfirmed sends may be lost: {failure}"),
-        };
-        Err(Error::with_frame(ErrorKind::Unknown, text, failure.frame()))
+/// Reads once, and says whether that gave bytes or EOF.
+fn read(io: &mut AnyIo, cx: &mut Context<'_>, shared: &Shared) -> bool {
+    let mut state = shared.lock();
+    let has_read = io.read(cx, &mut state.connection);
+    // A task that has used up its budget is given no input either.
+    if !has_read && coop::has_budget_remaining() {
+        state.note_no_input();
     }
+    has_read
 }

@@ -7,7 +7,7 @@ use stomp_proto::{Client, Connection, client};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::{Stream, configure_socket};
+use super::{Transport, configure_socket};
 use crate::{Error, ErrorKind};
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -19,9 +19,10 @@ pub struct Endpoint {
     port: u16,
     pub(crate) login: Option<(String, String)>,
     pub(crate) is_websocket: bool,
-    is_tls: bool,
+    #[cfg_attr(not(feature = "tls-no-provider"), allow(dead_code))]
+    pub(super) is_tls: bool,
     /// `None` for the system's roots.
-    #[cfg(feature = "tls")]
+    #[cfg(feature = "tls-no-provider")]
     pub(super) tls: Option<tokio_rustls::TlsConnector>,
 }
 
@@ -36,9 +37,10 @@ impl Endpoint {
     /// | `wss` | WebSocket over TLS | 443 |
     pub fn new(url: &str) -> Result<Self, Error> {
         // No error quotes the URL, since any part of a malformed one may be the passcode.
-        const HINT: &str = "percent-encode any of @ / ? # % and spaces in its login";
+        const HINT: &str = "percent-encode any of @ / ? # % and spaces in its login, and any @ after its host";
         let malformed = || Error::invalid(format_args!("the URL is malformed: check its host and port, and {HINT}"));
-        let scheme = url.split_once("://").unwrap_or_default().0.to_ascii_lowercase();
+        let (scheme, rest) = url.split_once("://").unwrap_or_default();
+        let scheme = scheme.to_ascii_lowercase();
         let (is_tls, is_websocket, default_port) = match &*scheme {
             "tcp" | "stomp" => (false, false, 61613),
             "tls" | "ssl" | "stomp+ssl" | "stomp+tls" | "stomps" => (true, false, 61614),
@@ -46,21 +48,20 @@ impl Endpoint {
             "wss" => (true, true, 443),
             _ => return Err(Error::invalid("the URL must start with tcp://, tls://, ws:// or wss://")),
         };
-        if is_tls && !cfg!(feature = "tls") {
+        if is_tls && !cfg!(feature = "tls-no-provider") {
             return Err(Error::invalid(format_args!("{scheme}:// needs the feature `tls` of stomp-tokio")));
         }
         if is_websocket && !cfg!(feature = "websocket") {
             return Err(Error::invalid(format_args!("{scheme}:// needs the feature `websocket` of stomp-tokio")));
         }
 
+        if may_have_cut_login(rest, is_websocket) {
+            return Err(malformed());
+        }
         let uri: Uri = url.parse().map_err(|_| malformed())?;
         let authority = uri.authority().ok_or_else(malformed)?;
         let (login, address) = match authority.as_str().rsplit_once('@') {
             Some((login, address)) => (Some(login.split_once(':').unwrap_or((login, ""))), address),
-            // The login was cut short by one of / ? #, and its first part would be taken for the host.
-            None if uri.path().contains('@') || url.contains('@') && (!is_websocket || url.contains('#')) => {
-                return Err(malformed());
-            }
             None => (None, authority.as_str()),
         };
         let port = if address == authority.host() { Some(default_port) } else { authority.port_u16() };
@@ -73,7 +74,7 @@ impl Endpoint {
             login,
             is_websocket,
             is_tls,
-            #[cfg(feature = "tls")]
+            #[cfg(feature = "tls-no-provider")]
             tls: None,
         })
     }
@@ -87,22 +88,22 @@ impl Endpoint {
     }
 
     /// Opens the transport, within 10 s.
-    pub async fn dial(&self) -> Result<Box<dyn Stream>, Error> {
+    pub async fn dial(&self) -> Result<Box<dyn Transport>, Error> {
         self.dial_with(&HeaderMap::new()).await
     }
 
     /// `headers` go into the WebSocket handshake, if there is one.
-    pub(crate) async fn dial_with(&self, headers: &HeaderMap) -> Result<Box<dyn Stream>, Error> {
+    pub(crate) async fn dial_with(&self, headers: &HeaderMap) -> Result<Box<dyn Transport>, Error> {
         within_dial_time(self, self.open(headers)).await
     }
 
     #[cfg_attr(not(feature = "websocket"), allow(unused_variables))]
-    async fn open(&self, headers: &HeaderMap) -> io::Result<Box<dyn Stream>> {
+    async fn open(&self, headers: &HeaderMap) -> io::Result<Box<dyn Transport>> {
         let host = self.host().trim_matches(['[', ']']);
         let socket = TcpStream::connect((host, self.port)).await?;
         configure_socket(&socket)?;
-        let stream: Box<dyn Stream> = match self.is_tls {
-            #[cfg(feature = "tls")]
+        let stream: Box<dyn Transport> = match self.is_tls {
+            #[cfg(feature = "tls-no-provider")]
             true => Box::new(super::tls::connect(self.tls.as_ref(), host, socket).await?),
             _ => Box::new(socket),
         };
@@ -121,6 +122,16 @@ impl Endpoint {
     fn host(&self) -> &str {
         self.uri.host().unwrap_or_default()
     }
+}
+
+/// Whether one of / ? # may stand in the login, part of which would then be taken for the host. An @ after those is
+/// harmless only in a WebSocket's query, with no colon before it that could start a passcode.
+fn may_have_cut_login(after_scheme: &str, is_websocket: bool) -> bool {
+    let Some((before, _)) = after_scheme.rsplit_once('@').filter(|(before, _)| before.contains(['/', '?', '#'])) else {
+        return false;
+    };
+    let address = before.split_once('?').map(|(address, _)| address).filter(|_| is_websocket);
+    before.contains([':', '#']) || address.is_none_or(|address| address.contains('@'))
 }
 
 pub(crate) async fn within_dial_time<S>(

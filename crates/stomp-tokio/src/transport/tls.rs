@@ -9,7 +9,7 @@ use tokio_rustls::client::TlsStream;
 use tokio_rustls::rustls::crypto::CryptoProvider;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
-use tokio_rustls::rustls::{self, ClientConfig, RootCertStore};
+use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
 use crate::{BoxError, Endpoint, Error, ErrorKind};
 
@@ -25,12 +25,22 @@ pub(crate) struct TlsOptions {
 }
 
 impl TlsOptions {
-    pub(crate) fn apply<'a>(&self, endpoints: impl Iterator<Item = &'a mut Endpoint>) -> Result<(), Error> {
+    /// `None` stands for a connector.
+    pub(crate) fn apply<'a>(&self, endpoints: impl Iterator<Item = Option<&'a mut Endpoint>>) -> Result<(), Error> {
         if self.roots.is_none() && self.identity.is_none() && self.config.is_none() {
             return Ok(());
         }
-        let connector = self.connector().map_err(|cause| Error::with_cause(ErrorKind::Invalid, "TLS", cause))?;
-        endpoints.for_each(|endpoint| endpoint.tls = Some(connector.clone()));
+        let connector = self.connector().map_err(|cause| Error::with_cause(ErrorKind::Invalid, "TLS", cause));
+        for endpoint in endpoints {
+            match endpoint {
+                Some(endpoint) if endpoint.is_tls => endpoint.tls = Some(connector.clone()?),
+                Some(endpoint) => {
+                    let why = "has no TLS, so the certificates would be ignored and the login sent as plain text";
+                    return Err(Error::invalid(format_args!("{endpoint} {why}: use tls:// or wss://")));
+                }
+                None => return Err(Error::invalid("the certificates would be ignored: a connector does its own TLS")),
+            }
+        }
         Ok(())
     }
 
@@ -38,9 +48,7 @@ impl TlsOptions {
         if let Some(config) = &self.config {
             return Ok(config.clone().into());
         }
-        #[allow(deprecated, reason = "ring builds quickly anywhere; an application can install another provider")]
-        let ring = || Arc::new(rustls::crypto::ring::default_provider());
-        let builder = ClientConfig::builder_with_provider(CryptoProvider::get_default().cloned().unwrap_or_else(ring));
+        let builder = ClientConfig::builder_with_provider(provider()?);
         let builder = builder.with_safe_default_protocol_versions()?.with_root_certificates(self.roots()?);
         let config = match &self.identity {
             Some((chain, key)) => {
@@ -67,6 +75,19 @@ impl TlsOptions {
         }
         Ok(roots)
     }
+}
+
+/// The application's own goes first. `ClientConfig::builder` would panic if a build had none, or two.
+fn provider() -> Result<Arc<CryptoProvider>, BoxError> {
+    #[allow(deprecated, reason = "ring is a feature that the application has to ask for")]
+    let built_in: &[fn() -> CryptoProvider] = &[
+        #[cfg(feature = "ring")]
+        crate::rustls::crypto::ring::default_provider,
+        #[cfg(feature = "tls")]
+        crate::rustls::crypto::aws_lc_rs::default_provider,
+    ];
+    let provider = CryptoProvider::get_default().cloned().or_else(|| built_in.first().map(|make| Arc::new(make())));
+    Ok(provider.ok_or("rustls has no provider: install one, or turn on the feature `tls` or `ring`")?)
 }
 
 fn certificates(pem: &[u8], what: &str) -> Result<Vec<CertificateDer<'static>>, BoxError> {

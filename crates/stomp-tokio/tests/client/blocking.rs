@@ -56,3 +56,20 @@ fn connecting_fails_with_the_cause() {
     let (_socket, port) = closed_port();
     assert_fails(Client::connect(format!("tcp://127.0.0.1:{port}")), ErrorKind::Connect, "refused");
 }
+
+#[test]
+fn pipelined_sends_keep_their_order_and_an_ended_subscription_says_so() {
+    let (_runtime, broker, url) = serve();
+    let client = Client::connect(url).unwrap();
+    let confirmations = Vec::from_iter((0..50).map(|number| client.pipeline("/queue/a", number.to_string()).unwrap()));
+    confirmations.into_iter().for_each(|confirmation| confirmation.wait().unwrap());
+    client.subscribe("/queue/a").unwrap().unsubscribe().unwrap();
+    assert_eq!(broker.depth("/queue/a"), 50);
+    let mut messages = client.subscribe("/queue/a").unwrap();
+    for number in 0..50 {
+        assert_eq!(text(&messages.next().unwrap().unwrap()), number.to_string());
+    }
+    client.shutdown().unwrap();
+    assert_fails(messages.next_timeout(SECOND).unwrap(), ErrorKind::Ended, "has ended");
+    assert!(messages.next().is_none());
+}

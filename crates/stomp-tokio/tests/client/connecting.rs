@@ -75,7 +75,7 @@ async fn failover_is_at_once_and_each_url_keeps_its_login() {
     let client = Client::builder(urls).config(config).connect().await.unwrap();
     let mut messages = client.subscribe("/queue/a").await.unwrap();
     first.cut_all();
-    let is_moved = |status: &Status| matches!(status, Status::Connected { address } if address.ends_with(&second_port.to_string()));
+    let is_moved = |status: &Status| matches!(status, Status::Connected { address, .. } if address.ends_with(&second_port.to_string()));
     tokio::time::timeout(60 * SECOND, client.status().wait_for(is_moved)).await.unwrap().unwrap();
     client.send("/queue/a", "1").await.unwrap();
     assert_eq!((text(&*next(&mut messages).await), second.depth("/queue/a")), ("1", 1));
@@ -145,4 +145,27 @@ async fn the_observer_sees_both_directions_in_every_session() {
     eventually("it is back", || client.stats().reconnects == 1).await;
     let handshake = [(Direction::Sent, Command::Connect), (Direction::Received, Command::Connected)];
     assert_eq!(*seen.lock().unwrap(), handshake.repeat(2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn attempts_per_round_in_the_config_is_kept() {
+    let config = stomp_tokio::Config::new().attempts_per_round(3);
+    let (_client, wire, mut server) = connected_with(|builder| builder.config(config), "server:test").await;
+    let started = tokio::time::Instant::now();
+    drop(wire);
+    let mut is_at_once = Vec::new();
+    for _ in 0..3 {
+        server.next().await;
+        is_at_once.push(started.elapsed().is_zero());
+    }
+    assert_eq!(is_at_once, [true, true, false]);
+}
+
+#[cfg(feature = "websocket")]
+#[tokio::test]
+async fn a_websocket_without_one_frame_per_buffer_is_refused() {
+    let (_listener, port) = listen().await;
+    let config = stomp_tokio::Config::new().one_frame_per_buffer(false);
+    let result = Client::builder([format!("ws://127.0.0.1:{port}")]).config(config).connect().await;
+    assert_fails(result, ErrorKind::Invalid, "one_frame_per_buffer");
 }

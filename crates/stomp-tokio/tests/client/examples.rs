@@ -65,3 +65,17 @@ async fn each_order_becomes_one_invoice_through_a_cut() {
     client.shutdown().await.and(billing.await.unwrap()).unwrap();
     assert_eq!((broker.depth("/queue/invoices"), client.stats().reconnects), (200, 1));
 }
+
+#[cfg(feature = "websocket")]
+#[path = "../../examples/axum_driver.rs"]
+mod axum_driver;
+
+#[cfg(feature = "websocket")]
+#[tokio::test]
+async fn the_driver_serves_an_axum_route() {
+    let (listener, port) = listen().await;
+    tokio::spawn(axum::serve(listener, axum_driver::app()).into_future());
+    let client = stomp_tokio::Client::connect(format!("ws://127.0.0.1:{port}/ws")).await.unwrap();
+    client.send("/queue/a", b"\xff").await.unwrap();
+    client.shutdown().await.unwrap();
+}

@@ -1,9 +1,12 @@
 //! The client against `stomp-broker`, and against a server whose every frame the test writes.
 
+mod backlog;
 mod blocking;
 mod cancelling;
 mod connecting;
+mod deadlines;
 mod examples;
+mod guards;
 mod memory;
 mod receiving;
 mod requests;

@@ -17,10 +17,43 @@ fn a_malformed_url_is_never_quoted() {
         "tcp://me:hunter2%ff@host",
         "tcp://me:hunter2@host:port",
         "tcp://me:hunter2",
+        "tcp://me:p@hunter2#w@host",
+        "tcp://me:p@hunter2?w@host",
+        "ws://me:p@hunter2/w@host",
+        "ws://me:p@hunter2?w@host",
+        "ws://hunter2:1?w@host",
+        "ws://hunter2:1/?w@host/ws",
+        "ws://p@hunter2?w@host",
     ] {
         let shown = format!("{:?} {:?}", Endpoint::new(url).unwrap_err(), Client::builder([url]));
         assert!(!shown.contains(SECRET), "{shown}");
     }
+}
+
+#[test]
+fn an_at_sign_is_taken_where_it_cannot_hide_the_host() {
+    for url in ["tcp://me:p@ss@host:1", "tcp://me@example.com:p%2F@host:1", "ws://host/ws?user=me@example.com"] {
+        let endpoint = Endpoint::new(url).map(|endpoint| endpoint.to_string());
+        assert!(
+            endpoint.as_ref().is_ok_and(|shown| shown.contains("://host:")) || !cfg!(feature = "websocket"),
+            "{url}"
+        );
+    }
+}
+
+#[tokio::test]
+#[cfg(feature = "tls")]
+async fn certificates_are_never_ignored() {
+    let ((listener, port), key) = (listen().await, rcgen::generate_simple_self_signed([]).unwrap());
+    let (plain, secure) = (format!("tcp://me:{SECRET}@127.0.0.1:{port}"), format!("tls://127.0.0.1:{port}"));
+    for builder in [
+        Client::builder([&plain]).root_certificates(key.cert.pem()),
+        Client::builder([&secure, &plain]).root_certificates(key.cert.pem()),
+        scripted().0.root_certificates(key.cert.pem()),
+    ] {
+        assert_fails(builder.connect_lazily(), stomp_tokio::ErrorKind::Invalid, "would be ignored");
+    }
+    assert!(tokio::time::timeout(SECOND / 10, listener.accept()).await.is_err());
 }
 
 #[tokio::test]

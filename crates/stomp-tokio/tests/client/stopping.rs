@@ -134,3 +134,58 @@ fn calls_get_an_answer_when_the_clients_runtime_is_gone() {
         assert_fails(client.shutdown().await, ErrorKind::Connect, "runtime has stopped");
     });
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_reset_in_place_of_the_last_receipt_is_an_error_unless_all_was_confirmed() {
+    for is_confirmed in [false, true] {
+        let (client, mut wire, _server) = connected().await;
+        client.send("/queue/a", "1").unconfirmed().await.unwrap();
+        wire.expect_send("1").await;
+        if is_confirmed {
+            tokio::join!(client.send("/queue/a", "2"), wire.confirm_next(Command::Send)).0.unwrap();
+        }
+        let shutdown = start(async move { client.shutdown().await }).await;
+        wire.expect(Command::Disconnect).await;
+        drop(wire);
+        match shutdown.await {
+            result if is_confirmed => result.unwrap(),
+            result => drop(assert_fails(result, ErrorKind::Unknown, "may be lost")),
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn acks_that_the_last_session_may_have_lost_fail_a_shutdown_in_the_outage() {
+    // A send that waits brings one more session, which does not make up for them.
+    for has_send in [false, true] {
+        let (client, mut wire, mut server) = connected().await;
+        let (mut messages, id) = wire.subscribe(client.subscribe("/queue/a")).await;
+        wire.deliver(&id, "m1", "").await;
+        next(&mut messages).await.ack().await.unwrap();
+        drop((wire, messages));
+        outage(&client).await;
+        let send = if has_send { Some(start(client.send("/queue/a", "1")).await) } else { None };
+        let shutdown = start(async move { client.shutdown().await }).await;
+        if let Some(send) = send {
+            let mut wire = server.accept().await;
+            wire.confirm_next(Command::Send).await;
+            wire.confirm_next(Command::Disconnect).await;
+            send.await.unwrap();
+        }
+        assert_fails(shutdown.await, ErrorKind::Unknown, "may be lost");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn shutdown_reports_an_unconfirmed_send_that_was_given_up() {
+    let (client, mut wire, mut server) = connected().await;
+    client.send("/queue/a", vec![b'x'; 1 << 20]).unconfirmed().await.unwrap();
+    for _ in 0..3 {
+        sleep(SECOND).await;
+        drop(wire);
+        wire = server.accept().await;
+    }
+    sleep(SECOND).await;
+    let (result, _) = tokio::join!(client.shutdown(), wire.confirm_next(Command::Disconnect));
+    assert_fails(result, ErrorKind::Unknown, "too large");
+}

@@ -10,6 +10,8 @@ use tokio::time::{sleep, timeout};
 use tracing::subscriber::DefaultGuard;
 
 pub const SECOND: Duration = Duration::from_secs(1);
+pub const RABBITMQ: &str = "server:RabbitMQ/4.2.5";
+pub const ACTIVEMQ: &str = "server:ActiveMQ/6.3.3";
 
 /// Hands the test each connection that a client makes.
 pub struct Server(mpsc::UnboundedReceiver<DuplexStream>);
@@ -33,6 +35,10 @@ pub fn scripted() -> (ClientBuilder, Server) {
 
 pub async fn connected() -> (Client, Wire, Server) {
     connected_with(|builder| builder, "server:test").await
+}
+
+pub async fn connected_to(server: &str) -> (Client, Wire, Server) {
+    connected_with(|builder| builder, server).await
 }
 
 pub async fn connected_with(
@@ -119,7 +125,13 @@ impl Wire {
     }
 
     pub async fn deliver(&mut self, subscription: &str, id: &str, body: &str) {
-        self.write(format!("MESSAGE\nsubscription:{subscription}\nmessage-id:{id}\nack:{id}\n\n{body}\0")).await;
+        self.deliver_with(subscription, id, "", body).await;
+    }
+
+    /// Each of `headers` ends with a line break.
+    pub async fn deliver_with(&mut self, subscription: &str, id: &str, headers: &str, body: &str) {
+        let head = format!("MESSAGE\nsubscription:{subscription}\nmessage-id:{id}\nack:{id}\n{headers}");
+        self.write(format!("{head}\n{body}\0")).await;
     }
 }
 

@@ -80,3 +80,10 @@ async fn a_client_certificate_is_shown() {
         .await;
     assert_fails(builder().connect().await, ErrorKind::Connect, "CertificateRequired");
 }
+
+#[test]
+fn an_applications_own_rustls_builder_finds_one_provider() {
+    use stomp_tokio::rustls::{ClientConfig, RootCertStore};
+    let config = ClientConfig::builder().with_root_certificates(RootCertStore::empty()).with_no_client_auth();
+    assert!(!config.crypto_provider().cipher_suites.is_empty());
+}

@@ -88,3 +88,12 @@ async fn a_refused_send_fails_the_commit_and_keeps_the_input() {
     assert!(error.to_string().contains("unknown destination"), "{error:?}");
     assert_eq!(depths(&broker).await, [1, 0]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn retry_in_a_transaction_is_refused() {
+    let (client, mut wire, _server) = connected().await;
+    let transaction = client.begin().await.unwrap();
+    assert_fails(transaction.send("/queue/a", "1").retry(1).await, ErrorKind::Invalid, "repeat the transaction");
+    wire.expect(Command::Begin).await;
+    wire.expect_silence().await;
+}

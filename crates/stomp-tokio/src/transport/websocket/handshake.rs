@@ -1,6 +1,6 @@
 use std::io;
 
-use http::header::{self, HeaderMap, HeaderValue};
+use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use http::{Request, Response, StatusCode, Uri};
 use stomp_proto::bytes::{Buf, BytesMut};
 use stomp_proto::websocket::SUBPROTOCOLS;
@@ -40,6 +40,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> WebSocket<S> {
         if response.headers().get(header::SEC_WEBSOCKET_ACCEPT).is_none_or(|accept| *accept != proof) {
             return Err(invalid("the server's answer has the wrong Sec-WebSocket-Accept"));
         }
+        check_agreement(&headers, response.headers())?;
         Ok(Self::new(stream, true, input))
     }
 
@@ -70,12 +71,38 @@ impl<S: AsyncRead + AsyncWrite + Unpin> WebSocket<S> {
 /// The answer to a WebSocket request, with the newest STOMP subprotocol on offer. It fails for any other request.
 pub fn upgrade_response<B>(request: &Request<B>) -> io::Result<Response<()>> {
     let mut response = server::create_response_with_body(request, || ()).map_err(invalid)?;
-    let lists = request.headers().get_all(header::SEC_WEBSOCKET_PROTOCOL);
-    let offered = || lists.iter().filter_map(|list| list.to_str().ok()).flat_map(|list| list.split(','));
-    if let Some(name) = SUBPROTOCOLS.into_iter().find(|name| offered().any(|offer| offer.trim() == *name)) {
+    let offered = || items(request.headers(), header::SEC_WEBSOCKET_PROTOCOL);
+    if let Some(name) = SUBPROTOCOLS.into_iter().find(|name| offered().any(|offer| offer == name.as_bytes())) {
         response.headers_mut().insert(header::SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(name));
     }
     Ok(response)
+}
+
+/// The server has to have switched to WebSocket, with nothing but what was offered.
+fn check_agreement(request: &HeaderMap, response: &HeaderMap) -> io::Result<()> {
+    let has = |name, word: &str| items(response, name).any(|item| item.eq_ignore_ascii_case(word.as_bytes()));
+    if !has(header::UPGRADE, "websocket") || !has(header::CONNECTION, "upgrade") {
+        return Err(invalid("the server's answer does not upgrade the connection to WebSocket"));
+    }
+    if let Some(name) = items(response, header::SEC_WEBSOCKET_EXTENSIONS).next() {
+        return Err(invalid(format_args!(
+            "the server chose the extension {}, which was not offered",
+            name.escape_ascii()
+        )));
+    }
+    for (number, name) in items(response, header::SEC_WEBSOCKET_PROTOCOL).enumerate() {
+        if number != 0 || !items(request, header::SEC_WEBSOCKET_PROTOCOL).any(|offer| offer == name) {
+            let fault = if number == 0 { "which was not offered" } else { "besides another" };
+            return Err(invalid(format_args!("the server chose the subprotocol {}, {fault}", name.escape_ascii())));
+        }
+    }
+    Ok(())
+}
+
+/// The items of a header that is a list.
+fn items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {
+    let items = headers.get_all(name).into_iter().flat_map(|list| list.as_bytes().split(|&byte| byte == b','));
+    items.map(<[u8]>::trim_ascii).filter(|item| !item.is_empty())
 }
 
 /// The HTTP head, and the bytes that came after it.
@@ -105,7 +132,8 @@ async fn respond(stream: &mut (impl AsyncWrite + Unpin), response: &Response<()>
 }
 
 async fn refuse<T>(mut stream: impl AsyncWrite + Unpin, status: StatusCode, why: io::Error) -> io::Result<T> {
-    let response = Response::builder().status(status).header(header::CONTENT_LENGTH, 0).body(()).map_err(invalid)?;
+    let response = Response::builder().status(status).header(header::CONTENT_LENGTH, 0);
+    let response = response.header(header::SEC_WEBSOCKET_VERSION, 13).body(()).map_err(invalid)?;
     respond(&mut stream, &response).await?;
     Err(why)
 }
