@@ -3,6 +3,7 @@
     not(feature = "axum"),
     doc = "An in-memory STOMP broker to embed. `Router` is its logic without I/O, and the features `tokio` and `axum` serve it."
 )]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![forbid(unsafe_code)]
 
 mod channels;
@@ -13,8 +14,10 @@ mod router;
 #[cfg(feature = "tokio")]
 mod serve;
 mod session;
+mod terms;
 
+pub use channels::DestinationStats;
 pub use destination::User;
-pub use router::Router;
+pub use router::{ClientId, Router};
 #[cfg(feature = "tokio")]
 pub use serve::{Action, Broker, Builder, Login, Peer, Request};

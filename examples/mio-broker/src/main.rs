@@ -39,5 +39,5 @@ fn serve(address: SocketAddr, queue_limit: usize) -> io::Result<()> {
     }
     let listener = TcpListener::bind(address)?;
     println!("listening on {}", listener.local_addr()?);
-    Reactor::new(listener, Router::new(queue_limit))?.run()
+    Reactor::new(listener, Router::new(queue_limit).without_logins())?.run()
 }

@@ -22,6 +22,7 @@ pub struct Reactor {
     poll: Poll,
     listener: TcpListener,
     router: Router,
+    /// By the index of their client.
     sockets: HashMap<usize, Socket>,
     /// The clients that need a turn.
     awake: VecDeque<usize>,
@@ -49,7 +50,7 @@ impl Reactor {
                     self.turn(client);
                 }
                 while let Some(client) = self.router.poll_wake() {
-                    self.wake(client);
+                    self.wake(client.index());
                 }
             }
         }
@@ -105,26 +106,26 @@ impl Reactor {
         if socket.connection.wants_read() {
             socket.read(&mut self.scratch);
         }
-        let (router, connection) = (&mut self.router, &mut socket.connection);
+        let (router, id, connection) = (&mut self.router, socket.client, &mut socket.connection);
         connection.tick(now);
-        router.turn(client, connection, now);
+        router.turn(id, connection, now);
         while let Some(event) = connection.poll_event() {
             match event {
-                Event::Connect(_) => router.accept(client, connection, User::Anonymous),
-                event => router.handle(client, connection, event, now),
+                Event::Connect(_) => router.accept(id, connection, User::Anonymous),
+                event => router.handle(id, connection, event, now),
             }
         }
         socket.write();
-        let has_new_output = router.turn(client, &mut socket.connection, now);
+        let has_new_output = router.turn(id, &mut socket.connection, now);
 
         let (deadline, wants_read) = if socket.connection.is_finished() {
             let end = *socket.linger_until.get_or_insert((elapsed + LINGER).into());
-            if socket.linger(&mut self.scratch) || end <= now {
+            if router.must_cut(id) || socket.linger(&mut self.scratch) || end <= now {
                 return self.remove(client);
             }
             (Some(end), true)
         } else {
-            let deadline = socket.connection.next_deadline().into_iter().chain(router.deadline(client)).min();
+            let deadline = socket.connection.next_deadline().into_iter().chain(router.deadline(id)).min();
             (deadline, socket.connection.wants_read())
         };
         if has_new_output || wants_read && socket.is_readable || deadline.is_some_and(|at| at <= now) {
@@ -160,18 +161,20 @@ impl Reactor {
         stream.set_nodelay(true)?;
         let client = self.router.add_client();
         let registered =
-            self.poll.registry().register(&mut stream, Token(client), Interest::READABLE | Interest::WRITABLE);
+            self.poll.registry().register(&mut stream, Token(client.index()), Interest::READABLE | Interest::WRITABLE);
         registered.inspect_err(|_| self.router.remove_client(client))?;
-        self.sockets.insert(client, Socket::new(stream, Connection::server(Router::connection_config())));
-        self.wake(client);
+        self.sockets
+            .insert(client.index(), Socket::new(client, stream, Connection::server(Router::connection_config())));
+        self.wake(client.index());
         Ok(())
     }
 
     fn remove(&mut self, client: usize) {
-        if let Some(alarm) = self.sockets.remove(&client).and_then(|socket| socket.alarm) {
+        let Some(socket) = self.sockets.remove(&client) else { return };
+        if let Some(alarm) = socket.alarm {
             self.alarms.remove(&(alarm, client));
         }
-        self.router.remove_client(client);
+        self.router.remove_client(socket.client);
     }
 
     fn after(&self, delay: Duration) -> Timestamp {

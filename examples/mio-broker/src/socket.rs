@@ -4,10 +4,12 @@ use std::io::{ErrorKind, Read, Write};
 use std::net::Shutdown;
 
 use mio::net::TcpStream;
+use stomp_broker::ClientId;
 use stomp_proto::bytes::{Buf, Bytes};
 use stomp_proto::{Connection, Server, Timestamp};
 
 pub struct Socket {
+    pub client: ClientId,
     pub connection: Connection<Server>,
     stream: TcpStream,
     /// Whether it is in the reactor's line for a turn.
@@ -25,8 +27,9 @@ pub struct Socket {
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream, connection: Connection<Server>) -> Self {
+    pub fn new(client: ClientId, stream: TcpStream, connection: Connection<Server>) -> Self {
         Self {
+            client,
             connection,
             stream,
             is_awake: false,
@@ -77,10 +80,8 @@ impl Socket {
                 Ok(count @ 1..) => self.in_hand.advance(count),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return false,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Ok(0) | Err(_) => {
-                    self.is_write_closed = true;
-                    self.connection.receive_eof();
-                }
+                // The client may have left whole frames behind, so the reads go on until they find the end.
+                Ok(0) | Err(_) => (self.is_write_closed, self.is_readable) = (true, true),
             }
         }
         false

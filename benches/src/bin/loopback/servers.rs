@@ -61,8 +61,7 @@ pub async fn serve() {
     let broker = Broker::builder().queue_limit(QUEUE_MIB << 20).anonymous();
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
     let key = PrivateKeyDer::try_from(identity.signing_key.serialize_der()).unwrap();
-    #[allow(deprecated, reason = "it is the provider that the client uses")]
-    let config = ServerConfig::builder_with_provider(crypto::ring::default_provider().into());
+    let config = ServerConfig::builder_with_provider(crypto::aws_lc_rs::default_provider().into());
     let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     let acceptor =
         TlsAcceptor::from(Arc::new(config.with_single_cert(vec![identity.cert.der().clone()], key).unwrap()));

@@ -1,80 +1,129 @@
-//! What each event means. Nothing here needs the connection, so a parked frame can be applied at any time.
+//! What each event means.
 
 use std::collections::HashSet;
 use std::mem;
 
 use stomp_proto::server::{Event, Message};
-use stomp_proto::{AckMode, SubscriptionId, TransactionId};
+use stomp_proto::{AckMode, SubscriptionId};
 
 use super::Router;
-use crate::destination::{Destination, Kind, User, name_in};
-use crate::queue::Stored;
+use super::sends::check_header_names;
+use super::waiting::Patience;
+use crate::channels::Obstacle;
+use crate::destination::{Destination, Kind, name_in};
+use crate::session::{Answer, Verdict};
+use crate::terms::terms_of;
+
+/// Why an event has had no effect.
+pub(super) enum Setback {
+    Wait(Obstacle),
+    Refusal(String),
+}
+
+impl From<String> for Setback {
+    fn from(message: String) -> Self {
+        Self::Refusal(message)
+    }
+}
 
 impl Router {
-    pub(super) fn apply(&mut self, client: usize, event: &Event) -> Result<(), String> {
+    /// Carries out or refuses an event, unless it has to wait.
+    pub(super) fn attempt(&mut self, client: usize, event: &Event, patience: Patience) -> Result<Answer, Obstacle> {
+        match self.apply(client, event, patience) {
+            Ok(()) => Ok(Answer { receipt: event.receipt(), verdict: Verdict::Done }),
+            Err(Setback::Refusal(message)) => Ok(self.refusal(client, event, message)),
+            Err(Setback::Wait(obstacle)) => Err(obstacle),
+        }
+    }
+
+    /// The host sends to many users on one connection, so that stays open, and only the frame is undone.
+    pub(super) fn refusal(&mut self, client: usize, event: &Event, message: String) -> Answer {
+        let (receipt, session) = (event.receipt(), self.session(client));
+        if !session.is_host() {
+            session.is_ending = true;
+            return Answer { receipt, verdict: Verdict::Failed(message) };
+        }
         match event {
-            Event::Connect(_) => return Err("this server has not checked the login".into()),
-            Event::Send { message, transaction, .. } => self.send(client, message, *transaction)?,
+            Event::Send { transaction: Some(id), .. } => session.transactions.spoil(*id, &message),
+            Event::Commit { transaction, acked, nacked, .. } => {
+                session.transactions.release(transaction);
+                self.channels.requeue(client, &[&acked[..], nacked].concat());
+            }
+            _ => {}
+        }
+        Answer { receipt, verdict: Verdict::Declined(message) }
+    }
+
+    fn apply(&mut self, client: usize, event: &Event, patience: Patience) -> Result<(), Setback> {
+        match event {
+            Event::Connect(_) => return Err(Setback::Refusal("this server has not checked the login".into())),
+            Event::Send { message, transaction, .. } => {
+                let name = name_in(message);
+                let destination = self.check_send(client, message, &name)?;
+                let storage =
+                    self.room_for_send(client, (&destination, message.body().len()), transaction.is_some(), patience)?;
+                self.send(client, (message, &destination), *transaction, storage)?;
+            }
             Event::Subscribe { subscription, mode, frame, .. } => {
                 self.subscribe(client, *subscription, *mode, frame)?
             }
             Event::Unsubscribe { subscription, unsettled, .. } => self.unsubscribe(client, *subscription, unsettled),
             Event::Ack { tags, .. } => self.consume(client, tags),
-            Event::Nack { tags, frame, .. } => match frame.header("requeue") {
-                Some(requeue) if requeue == "false" => self.consume(client, tags),
-                _ => self.channels.requeue(client, tags),
-            },
+            // A connection with settings of the caller's own may not report this as an ack.
+            Event::Nack { tags, frame, .. } if frame.header("requeue").is_some_and(|requeue| requeue == "false") => {
+                self.consume(client, tags)
+            }
+            Event::Nack { tags, .. } => self.channels.requeue(client, tags),
             Event::Commit { transaction, acked, nacked, .. } => {
+                if let Some(held) = self.channels.sessions.all[client].transactions.get(transaction) {
+                    if let Some(fault) = &held.fault {
+                        return Err(format!("a SEND of this transaction was refused: {fault}").into());
+                    }
+                    for name in &held.destinations {
+                        self.check_destination_room(client, &Destination::parse(name)?, patience)?;
+                    }
+                }
                 // Those that come back go first, or the acks' credit would be spent on newer messages.
                 self.channels.requeue(client, nacked);
                 self.consume(client, acked);
-                for message in self.session(client).release(transaction) {
-                    let name = name_in(&message.frame).into_owned();
-                    self.channels.publish(&Destination::parse(&name)?, |_| message);
-                    self.drop_too_slow();
-                }
+                let held = self.session(client).transactions.release(transaction);
+                self.commit(client, held.messages);
             }
-            Event::Abort { transaction, .. } => drop(self.session(client).release(transaction)),
+            Event::Abort { transaction, .. } => {
+                self.session(client).transactions.release(transaction);
+                self.channels.cleared.push(Obstacle::Storage);
+            }
             _ => {}
         }
         Ok(())
     }
 
-    fn send(&mut self, client: usize, message: &Message, transaction: Option<TransactionId>) -> Result<(), String> {
-        let name = name_in(message);
-        let destination = Destination::parse(&name)?;
-        let Some(transaction) = transaction else {
-            self.channels.publish(&destination, |memory| Stored::new(message, &memory.queues));
-            self.drop_too_slow();
-            return Ok(());
-        };
-        // Waiting would not help, since only this client's COMMIT can make room.
-        if self.session(client).uncommitted_bytes() >= self.limit {
-            return Err(format!("open transactions hold over {} bytes", self.limit));
-        }
-        let message = Stored::new(message, &self.channels.memory.queues);
-        self.session(client).hold(transaction, message);
-        Ok(())
-    }
-
     fn subscribe(&mut self, client: usize, id: SubscriptionId, mode: AckMode, frame: &Message) -> Result<(), String> {
+        check_header_names(frame)?;
         let name = name_in(frame);
         let destination = Destination::parse(&name)?;
-        let user = &self.channels.sessions.all[client].user;
-        // The same user may join a reply queue, since its last connection may not be known to be dead yet.
-        let asker = self.channels.first_subscriber(&name).filter(|_| destination.kind == Kind::Reply);
-        if !destination.is_open_to(user) || asker.is_some_and(|asker| asker != user && *user != User::Host) {
+        if destination.address.is_some() {
+            return Err(format!("{name:.100} is private to another connection"));
+        }
+        if !self.session(client).user.as_ref().is_some_and(|user| destination.is_open_to(user)) {
             return Err(format!("{name} is private to another user"));
         }
-        self.channels.subscribe(&destination, client, id, (mode, prefetch(frame)?));
+        let terms = terms_of(frame, mode, destination.kind)?;
+        match destination.kind {
+            Kind::Queue => self.channels.subscribe_to_queue(&name, client, id, terms),
+            Kind::Topic => _ = self.channels.subscribe_to_topic(&name, client, Some(id), terms),
+            Kind::Reply => {
+                self.channels.subscribe_to_topic(&Self::reply_topic_name(client, &name), client, Some(id), terms);
+            }
+        }
         Ok(())
     }
 
     fn unsubscribe(&mut self, client: usize, id: SubscriptionId, unsettled: &[u64]) {
-        self.channels.unsubscribe(client, id);
-        let (session, mut tags) = (self.session(client), unsettled.to_vec());
+        self.channels.unsubscribe(client, Some(id));
+        let (session, mut tags) = (&mut self.channels.sessions.all[client], unsettled.to_vec());
         session.outbox.retain(|&tag| {
-            let has_ended = session.deliveries[tag as usize].subscription == id;
+            let has_ended = self.channels.consumers.get(session.deliveries[tag as usize].consumer).is_none();
             tags.extend(has_ended.then_some(tag));
             !has_ended
         });
@@ -85,43 +134,47 @@ impl Router {
         tags.iter().for_each(|&tag| self.channels.consume(client, tag));
     }
 
-    /// Stops applying a client's frames, and dealing to it.
-    pub(super) fn stop(&mut self, client: usize) {
+    /// Ends a client's session with an ERROR, which goes out in its next turn.
+    pub(super) fn fail(&mut self, client: usize, message: String) {
+        self.stop(client);
+        self.session(client).answer = Some(Answer { receipt: None, verdict: Verdict::Failed(message) });
+        self.channels.sessions.wake(client);
+    }
+
+    /// Stops applying a client's frames and dealing to it, and takes back all but the auto deliveries
+    /// of queues: only its connection knows which of those have left.
+    fn stop(&mut self, client: usize) {
         self.unpark(client);
+        self.end_large_frame(client);
         self.channels.catch_up(client);
         let session = self.session(client);
-        session.is_ending = true;
-        session.missed.clear();
-        session.release_all();
+        (session.is_ending, session.transactions) = (true, Default::default());
         while let Some((&id, _)) = self.session(client).subscriptions.first_key_value() {
             self.channels.unsubscribe(client, id);
         }
+        let session = self.session(client);
+        session.outbox.clear();
+        session.unsent.retain(|&tag| session.deliveries[tag as usize].queue.is_some());
+        let unsent: HashSet<u64> = session.unsent.iter().copied().collect();
+        let tags: Vec<u64> =
+            session.deliveries.iter().map(|(tag, _)| tag as u64).filter(|tag| !unsent.contains(tag)).collect();
+        self.channels.requeue(client, &tags);
+        self.channels.cleared.push(Obstacle::Storage);
     }
 
     /// Requeues all that a client has not consumed. That is more than its connection hands back if a
     /// COMMIT was refused, since the connection counts that one's acks as settled.
     pub(super) fn close(&mut self, client: usize, handed_back: &[u64]) {
-        self.stop(client);
-        self.pressure.forget(client);
         let handed_back: HashSet<&u64> = handed_back.iter().collect();
-        for tag in mem::take(&mut self.session(client).unsent) {
-            if !handed_back.contains(&tag) {
-                self.channels.consume(client, tag);
-            }
-        }
+        let unsent = mem::take(&mut self.session(client).unsent);
+        // Without their list, the ones that are handed back are requeued in order with the others.
+        self.session(client).unsent = unsent.into_iter().filter(|tag| !handed_back.contains(tag)).collect();
+        self.stop(client);
+        let have_left = mem::take(&mut self.session(client).unsent);
+        self.consume(client, &have_left);
         let session = self.session(client);
-        session.outbox.clear();
-        let tags: Vec<u64> = session.deliveries.iter().map(|(tag, _)| tag as u64).collect();
-        self.channels.requeue(client, &tags);
-    }
-}
-
-/// How many messages a subscription may have unacked. Zero, like no header, sets no limit of its own.
-fn prefetch(subscribe: &Message) -> Result<usize, String> {
-    let Some(text) = subscribe.header("prefetch-count").map(|text| text.to_string()) else { return Ok(usize::MAX) };
-    match text.trim().parse() {
-        Ok(0) => Ok(usize::MAX),
-        Ok(count) => Ok(count),
-        Err(_) => Err(format!("prefetch-count is '{text:.100}', which is not a number of messages")),
+        session.trim();
+        let was_counted = mem::take(&mut session.is_counted);
+        self.counted_clients -= usize::from(was_counted);
     }
 }

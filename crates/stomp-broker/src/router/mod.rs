@@ -1,22 +1,45 @@
 //! The broker's logic, without sockets, a clock or threads.
 
+mod buffers;
 mod events;
-mod pressure;
+mod eviction;
+mod inspect;
+mod large_frames;
+mod replies;
+mod sends;
+mod waiting;
 
+use std::fmt;
+use std::hash::RandomState;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
-use std::{fmt, mem};
 
 use stomp_proto::server::{Config, Event};
-use stomp_proto::{Connection, Options, Server, Timestamp};
+use stomp_proto::{Connection, Options, Server, State, Timestamp};
 
-use self::pressure::Pressure;
+use self::large_frames::Turns;
+use self::waiting::{Patience, Waiting};
 use crate::channels::Channels;
 use crate::destination::User;
-use crate::session::{Answer, Session};
+use crate::session::{Answer, FULL_BATCH, SMALL_BATCH, Session, Verdict};
 
 /// The shortest heart-beat interval that a client can ask for.
 const HEART_BEAT: Duration = Duration::from_secs(1);
 const SERVER: &str = concat!("stomp-broker/", env!("CARGO_PKG_VERSION"));
+
+/// One client of one [`Router`]. It never comes to mean another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ClientId {
+    serial: u64,
+    slot: usize,
+}
+
+impl ClientId {
+    /// A small number that no other of the router's present clients has, for a table of the caller's.
+    pub fn index(self) -> usize {
+        self.slot
+    }
+}
 
 /// The queues, topics and transactions of all clients. It does no I/O and reads no clock.
 ///
@@ -27,49 +50,124 @@ const SERVER: &str = concat!("stomp-broker/", env!("CARGO_PKG_VERSION"));
 /// each time that the connection was ticked, has transmitted or is woken:
 ///     turn()
 ///     for each event: accept() or Connection::reject for Connect, else handle() or refuse()
+///     wants_read(), and read only if that and the connection both say so
 ///     wake each client that poll_wake() names
 ///     wait as Connection says, but no longer than deadline()
+/// when the connection is finished: linger, unless must_cut()
 /// when the transport is gone: remove_client(), and poll_wake() again
 /// ```
 ///
-/// A method panics if its client was removed, or if the events come from another client's connection.
+/// A client that was removed, or is another router's, changes nothing, and a connection that is lent in its
+/// name gets an ERROR. Always lend a client's own connection: the events of another can make a method panic.
 pub struct Router {
     channels: Channels,
-    pressure: Pressure,
-    limit: usize,
+    waiting: Waiting,
+    /// By lane.
+    turns: [Turns; 2],
+    last_ticket: u64,
+    /// What the evicted clients will give back when they are removed.
+    owed_bytes: usize,
+    counted_clients: usize,
+    max_clients: usize,
+    silence_limit_ms: Option<u64>,
+    /// Whether there can be a user or a host to subscribe to a private destination.
+    has_private_readers: bool,
+    /// The key that signs the addresses of reply queues.
+    secret: RandomState,
 }
 
 impl Router {
     /// The queue limit of [`Router::default`], in bytes.
     pub const DEFAULT_QUEUE_LIMIT: usize = 64 << 20;
+    /// The default of [`max_connections`](Self::max_connections).
+    pub const DEFAULT_MAX_CONNECTIONS: usize = 20_000;
+    /// The default of [`silence_limit`](Self::silence_limit).
+    pub const DEFAULT_SILENCE_LIMIT: Duration = Duration::from_secs(15 * 60);
 
-    /// A router whose queues each hold `queue_limit` bytes. All messages together may take eight times that.
+    /// A router whose queues each hold `queue_limit` bytes. Messages and buffers together may take eight times that.
     pub fn new(queue_limit: usize) -> Self {
-        let limit = queue_limit.max(1);
-        Self { channels: Channels::new(limit), pressure: Pressure::default(), limit }
+        Self {
+            channels: Channels::new(queue_limit),
+            waiting: Waiting::new(),
+            turns: Default::default(),
+            last_ticket: 0,
+            owed_bytes: 0,
+            counted_clients: 0,
+            max_clients: Self::DEFAULT_MAX_CONNECTIONS,
+            silence_limit_ms: None,
+            has_private_readers: true,
+            secret: RandomState::new(),
+        }
+        .silence_limit(Self::DEFAULT_SILENCE_LIMIT)
     }
 
-    /// The settings for a client's connection: the core's defaults, with heart-beats down to one second.
+    /// The open connections above which a new one gets an ERROR. 20,000 by default.
+    #[must_use]
+    pub fn max_connections(self, count: usize) -> Self {
+        Self { max_clients: count, ..self }
+    }
+
+    /// How long a client with unacked or uncommitted messages may send nothing, not even a heart-beat.
+    /// 15 minutes by default, and `Duration::MAX` is for ever.
+    #[must_use]
+    pub fn silence_limit(self, limit: Duration) -> Self {
+        Self { silence_limit_ms: limit.as_millis().try_into().ok(), ..self }
+    }
+
+    /// Says that no client will have a name. A send to a private destination is then refused, since
+    /// nobody could read it, until a [`User::Host`] has been accepted.
+    #[must_use]
+    pub fn without_logins(self) -> Self {
+        Self { has_private_readers: false, ..self }
+    }
+
+    /// The settings for a client's connection: the core's defaults, with heart-beats down to one
+    /// second and `discards_as_acks`.
     pub fn connection_config() -> Config {
-        Config::new().heart_beat(HEART_BEAT, HEART_BEAT)
+        Config::new().heart_beat(HEART_BEAT, HEART_BEAT).discards_as_acks(true)
     }
 
-    /// Makes room for a client, and returns its number. Numbers are small, and are used again after removal.
-    pub fn add_client(&mut self) -> usize {
-        self.channels.sessions.all.insert(Session::new())
+    /// Makes room for a client. One that is over the limit on connections gets an ERROR in its first turn.
+    pub fn add_client(&mut self) -> ClientId {
+        let client = self.add_uncounted_client();
+        if self.counted_clients < self.max_clients {
+            self.counted_clients += 1;
+            self.session(client.slot).is_counted = true;
+        } else {
+            self.fail(client.slot, format!("the broker is at its limit of {} connections", self.max_clients));
+        }
+        client
+    }
+
+    pub(crate) fn add_uncounted_client(&mut self) -> ClientId {
+        static LAST_SERIAL: AtomicU64 = AtomicU64::new(0);
+        let serial = LAST_SERIAL.fetch_add(1, Relaxed);
+        let session = Session::new(serial, &mut self.channels.memory);
+        ClientId { serial, slot: self.channels.sessions.all.insert(session) }
     }
 
     /// Forgets a client. If its `Closed` event was not handled, whatever it may not have received is queued again.
-    pub fn remove_client(&mut self, client: usize) {
-        let unsent = mem::take(&mut self.session(client).unsent);
+    pub fn remove_client(&mut self, client: ClientId) {
+        let Some(client) = self.find(client) else { return };
+        self.retry(client, Patience::Orphaned);
+        let unsent = self.session(client).unsent.clone();
+        self.drop_too_slow();
         self.close(client, &unsent);
-        self.channels.sessions.all.remove(client);
+        self.owed_bytes -= self.channels.sessions.all.remove(client).owed_bytes;
         self.relieve();
     }
 
     /// Answers `Connect` by letting the client in as `user`.
-    pub fn accept(&mut self, client: usize, connection: &mut Connection<Server>, user: User) {
-        self.session(client).user = user;
+    pub fn accept(&mut self, client: ClientId, connection: &mut Connection<Server>, user: User) {
+        let Some(client) = self.find_or_fail(client, connection) else { return };
+        if let Some(refusal) = self.session(client).answer.take() {
+            return refusal.write(connection);
+        }
+        self.has_private_readers |= user != User::Anonymous;
+        if let Some(name) = user.name() {
+            self.session(client).account = self.channels.memory.account(Some(name));
+        }
+        self.session(client).user = Some(user);
         // It fails only if the connection has closed during the login check, and `Closed` follows then.
         _ = connection.accept_with(&Options::new().header("server", SERVER));
     }
@@ -77,89 +175,190 @@ impl Router {
     /// Carries out an event and answers its receipt. If there is no room for it yet, the connection is paused.
     ///
     /// A `Connect` that is passed here is refused, since nobody has checked the login.
-    pub fn handle(&mut self, client: usize, connection: &mut Connection<Server>, event: Event, now: Timestamp) {
-        let session = self.session(client);
+    pub fn handle(&mut self, client: ClientId, connection: &mut Connection<Server>, event: Event, now: Timestamp) {
+        self.handle_unless(None, client, connection, event, now);
+    }
+
+    /// [`handle`](Self::handle), for a caller that may have its own reason to refuse the event.
+    pub(crate) fn handle_unless(
+        &mut self,
+        objection: Option<String>,
+        client: ClientId,
+        connection: &mut Connection<Server>,
+        event: Event,
+        now: Timestamp,
+    ) {
+        let Some(client) = self.find_or_fail(client, connection) else { return };
+        self.channels.now = self.channels.now.max(now);
+        // Only a close gets past a pause. What the client had sent whole is still applied, in order.
+        if self.session(client).parked.is_some() {
+            self.retry(client, Patience::Orphaned);
+            self.drop_too_slow();
+        }
+        self.write_answer(client, connection);
+        let mut arrival = self.finish_large_frame(client, connection);
+        if arrival.is_some() {
+            // The input behind it was counted with it.
+            self.measure(client, connection, false);
+        }
         if let Event::Closed { unsettled, .. } = &event {
             self.close(client, unsettled);
-        } else if session.is_ending || session.parked.is_some() {
-            // Only a close gets past the pause, and no frame may overtake the parked one.
-            session.is_ending = true;
-        } else if self.obstacle(client, &event).is_some() {
-            // A paused connection soon stops asking for input, and TCP then slows the producer.
-            connection.set_paused(true);
-            self.park(client, event, now);
-        } else {
-            let outcome = self.apply(client, &event);
-            // Deliveries go first, so that a receipt also tells that none was due before it.
-            self.session(client).write_deliveries(connection);
-            Answer { receipt: event.receipt(), outcome }.write(connection);
+            self.measure(client, connection, false);
+        } else if !self.session(client).is_ending {
+            let patience = if connection.state() == State::Open { Patience::Waits } else { Patience::Orphaned };
+            let outcome = match objection {
+                Some(message) => Ok(self.refusal(client, &event, message)),
+                None => self.attempt(client, &event, patience),
+            };
+            match outcome {
+                Ok(answer) => {
+                    if let (Verdict::Declined(_), Event::Subscribe { subscription, .. }) = (&answer.verdict, &event) {
+                        _ = connection.forget_subscription(subscription);
+                    }
+                    // Deliveries go first, so that a receipt also tells that none was due before it.
+                    self.write_deliveries(client, connection);
+                    answer.write(connection);
+                }
+                Err(obstacle) => {
+                    // A paused connection soon stops asking for input, and TCP then slows the producer.
+                    connection.set_paused(true);
+                    self.park(client, event, obstacle, arrival.take());
+                }
+            }
         }
+        // Its turn has to be free before the next is dealt.
+        drop(arrival);
         self.relieve();
     }
 
     /// Answers an event that the client has no permission for with an ERROR, which closes the connection.
     pub fn refuse(connection: &mut Connection<Server>, event: &Event, message: &str) {
-        Answer { receipt: event.receipt(), outcome: Err(message.into()) }.write(connection);
+        Answer { receipt: event.receipt(), verdict: Verdict::Failed(message.into()) }.write(connection);
     }
 
     /// Gives the connection the deliveries and answers that are due, and says whether there were any.
     ///
     /// A client is dealt a batch at a time, and this is where the router learns that the last one has left.
-    pub fn turn(&mut self, client: usize, connection: &mut Connection<Server>, now: Timestamp) -> bool {
+    pub fn turn(&mut self, client: ClientId, connection: &mut Connection<Server>, now: Timestamp) -> bool {
+        let Some(client) = self.find_or_fail(client, connection) else { return false };
+        self.channels.now = self.channels.now.max(now);
+        let (is_stuck, batch_limit) = (connection.queued_output() != 0, self.batch_limit());
         self.channels.catch_up(client);
-        self.give_up_waiting(client, now);
-        if self.session(client).outbox.is_empty() && connection.unsent_deliveries() == Some(0) {
-            self.session(client).batch_bytes = 0;
+        self.retry_if_due(client, connection.has_input_ended());
+        let session = self.session(client);
+        session.batch_limit = batch_limit;
+        if session.outbox.is_empty() && connection.unsent_deliveries() == Some(0) {
+            session.batch_bytes = 0;
             while let Some(tag) = self.session(client).unsent.pop() {
                 self.channels.consume(client, tag);
             }
         }
         self.channels.refill(client);
         self.relieve();
-        let session = self.session(client);
-        let has_delivered = session.write_deliveries(connection);
-        session.trim();
-        let Some(answer) = session.answer.take() else { return has_delivered };
-        answer.write(connection);
-        connection.set_paused(false);
-        true
+        let has_written = self.write_deliveries(client, connection) | self.write_answer(client, connection);
+        self.session(client).trim();
+        self.measure(client, connection, is_stuck);
+        self.drop_if_silent(client);
+        self.relieve();
+        has_written | self.write_answer(client, connection)
+    }
+
+    /// Whether to read from the client, once its events have run out. False while a large frame waits for room.
+    /// Others use the room up, so ask anew before each read.
+    ///
+    /// A caller that does not ask loses no frame, but its paused connections each read some 200 KiB further, so
+    /// that fewer of them fit in the memory.
+    pub fn wants_read(&mut self, client: ClientId, connection: &mut Connection<Server>) -> bool {
+        let Some(client) = self.find(client) else { return true };
+        if connection.unparsed_input() != 0 || self.session(client).large_frame.is_some() {
+            self.pace_large_frame(client, connection);
+            self.deal_turns();
+        }
+        self.session(client).large_frame.as_ref().is_none_or(|frame| !frame.is_held)
     }
 
     /// The next client that needs a [`turn`](Self::turn). Any call that changes the router can add some.
-    pub fn poll_wake(&mut self) -> Option<usize> {
-        self.channels.sessions.next_woken()
+    pub fn poll_wake(&mut self) -> Option<ClientId> {
+        let slot = self.channels.sessions.next_woken()?;
+        Some(ClientId { serial: self.session(slot).serial, slot })
     }
 
-    /// When the client needs a [`turn`](Self::turn) at the latest, because it has waited too long for room.
-    pub fn deadline(&self, client: usize) -> Option<Timestamp> {
-        self.channels.sessions.all[client].parked.as_ref().map(|parked| parked.1)
+    /// When the client needs a [`turn`](Self::turn) at the latest, because it waits for room or may have vanished.
+    pub fn deadline(&self, client: ClientId) -> Option<Timestamp> {
+        let session = &self.channels.sessions.all[self.find(client)?];
+        let parked = session.parked.as_ref().map(|parked| parked.next_try);
+        let large_frame = session.large_frame.as_ref().map(|frame| frame.next_look());
+        [parked, large_frame, self.silence_deadline(session)].into_iter().flatten().filter(|_| !session.is_ending).min()
     }
 
-    /// How many of a destination's messages have not been consumed: those that wait, and the
-    /// [`unacked`](Self::unacked) ones. A topic counts a message once for each subscription.
-    pub fn depth(&self, destination: &str) -> usize {
-        let counts = self.channels.counts(destination);
-        counts.waiting + counts.unsettled
+    /// Whether to drop a finished connection's transport at once, without waiting for its last bytes
+    /// to leave. They are part of a large message, whose memory is needed.
+    pub fn must_cut(&self, client: ClientId) -> bool {
+        self.find(client).is_some_and(|client| self.channels.sessions.all[client].must_cut)
     }
 
-    /// How many of a destination's messages were dealt to a subscription and may yet come back.
-    pub fn unacked(&self, destination: &str) -> usize {
-        self.channels.counts(destination).unsettled
+    /// Acts on the room that the last call has made or used up.
+    fn relieve(&mut self) {
+        loop {
+            self.drop_too_slow();
+            self.evict_if_memory_is_full();
+            if self.waiting.is_empty() {
+                self.channels.cleared.clear();
+            }
+            let Some(obstacle) = self.channels.cleared.pop() else { return self.deal_turns() };
+            self.serve_line(obstacle);
+        }
     }
 
-    /// How many subscriptions a destination has.
-    pub fn subscribers(&self, destination: &str) -> usize {
-        self.channels.counts(destination).subscriptions
+    fn write_deliveries(&mut self, client: usize, connection: &mut Connection<Server>) -> bool {
+        self.channels.sessions.all[client].write_deliveries(&self.channels.consumers, connection)
     }
 
-    /// The bytes that all messages take, with their headers and bookkeeping.
-    pub fn memory(&self) -> usize {
-        self.channels.memory.bytes()
+    /// Writes what was decided while the connection was not at hand, and says whether there was anything.
+    fn write_answer(&mut self, client: usize, connection: &mut Connection<Server>) -> bool {
+        let Some(answer) = self.session(client).answer.take() else { return false };
+        let session = self.session(client);
+        let had_large_output = session.batch_bytes > 2 * FULL_BATCH && connection.queued_output() != 0;
+        answer.write(connection);
+        connection.set_paused(false);
+        // An ERROR behind a large message would keep the memory that the client was evicted for.
+        session.must_cut |=
+            session.owed_bytes != 0 && (had_large_output || connection.queued_output() > SMALL_BATCH as u64);
+        if session.must_cut {
+            connection.close();
+        }
+        true
+    }
+
+    fn find(&self, client: ClientId) -> Option<usize> {
+        self.channels
+            .sessions
+            .all
+            .get(client.slot)
+            .filter(|session| session.serial == client.serial)
+            .map(|_| client.slot)
+    }
+
+    fn find_or_fail(&self, client: ClientId, connection: &mut Connection<Server>) -> Option<usize> {
+        let slot = self.find(client);
+        if slot.is_none() {
+            connection.fail("the broker does not know this client");
+        }
+        slot
     }
 
     fn session(&mut self, client: usize) -> &mut Session {
         &mut self.channels.sessions.all[client]
     }
+
+    fn next_ticket(&mut self) -> u64 {
+        self.last_ticket += 1;
+        self.last_ticket
+    }
+}
+
+fn after(time: Timestamp, millis: u64) -> Timestamp {
+    Timestamp::from_millis(time.as_millis().saturating_add(millis))
 }
 
 impl Default for Router {
@@ -173,7 +372,7 @@ impl fmt::Debug for Router {
         f.debug_struct("Router")
             .field("clients", &self.channels.sessions.all.len())
             .field("memory", &self.memory())
-            .field("queue_limit", &self.limit)
+            .field("queue_limit", &self.channels.memory.queue_limit)
             .finish_non_exhaustive()
     }
 }

@@ -1,5 +1,6 @@
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use stomp_proto::server::Config;
 use stomp_proto::{Direction, Frame};
@@ -13,6 +14,8 @@ use crate::Router;
 #[must_use]
 pub struct Builder {
     pub(super) queue_limit: usize,
+    pub(super) max_connections: usize,
+    pub(super) silence_limit: Duration,
     pub(super) config: Config,
     pub(super) login: Option<LoginHook>,
     pub(super) authorize: Option<AuthorizeHook>,
@@ -25,6 +28,8 @@ impl Builder {
     pub(super) fn new() -> Self {
         Self {
             queue_limit: Router::DEFAULT_QUEUE_LIMIT,
+            max_connections: Router::DEFAULT_MAX_CONNECTIONS,
+            silence_limit: Router::DEFAULT_SILENCE_LIMIT,
             config: Router::connection_config(),
             login: None,
             authorize: None,
@@ -34,10 +39,24 @@ impl Builder {
         }
     }
 
-    /// The bytes that a queue holds, and that a client may fall behind on its topics. All messages
-    /// together may take eight times this. 64 MiB by default.
+    /// The bytes that a queue holds, and that a client may fall behind on its topics. Messages and
+    /// buffers together may take eight times this. 64 MiB by default.
     pub fn queue_limit(mut self, bytes: usize) -> Self {
         self.queue_limit = bytes;
+        self
+    }
+
+    /// The open connections above which a new one gets an ERROR. The host's own clients do not count.
+    /// 20,000 by default.
+    pub fn max_connections(mut self, count: usize) -> Self {
+        self.max_connections = count;
+        self
+    }
+
+    /// How long a client with unacked or uncommitted messages may send nothing, not even a heart-beat.
+    /// It then gets an ERROR, and its messages go to others. 15 minutes by default, and `Duration::MAX` is for ever.
+    pub fn silence_limit(mut self, limit: Duration) -> Self {
+        self.silence_limit = limit;
         self
     }
 
@@ -87,6 +106,12 @@ impl Builder {
     /// Makes a broker that lets anyone in, whatever their login. They have no name and no private destinations.
     pub fn anonymous(self) -> Broker {
         self.build()
+    }
+
+    pub(super) fn router(&self) -> Router {
+        let router =
+            Router::new(self.queue_limit).max_connections(self.max_connections).silence_limit(self.silence_limit);
+        if self.login.is_some() { router } else { router.without_logins() }
     }
 
     fn build(self) -> Broker {

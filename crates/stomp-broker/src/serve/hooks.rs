@@ -58,6 +58,7 @@ impl fmt::Debug for Login {
 
 /// What a client wants to do with a destination.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Action {
     /// A SEND, also one in a transaction.
     Send,

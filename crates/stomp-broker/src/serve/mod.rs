@@ -2,6 +2,7 @@
 
 mod builder;
 mod connection;
+mod gate;
 mod hooks;
 mod state;
 #[cfg(feature = "axum")]
@@ -19,7 +20,8 @@ pub use self::builder::Builder;
 use self::connection::{Entrance, run};
 pub use self::hooks::{Action, Login, Request};
 pub use self::state::Peer;
-use self::state::Shared;
+use self::state::{Shared, unlock_and_wake};
+use crate::DestinationStats;
 
 /// What an in-memory stream holds in each direction.
 const STREAM_BUFFER: usize = 64 << 10;
@@ -52,6 +54,8 @@ impl Broker {
     }
 
     /// A client for the host itself, on an in-memory stream. It passes no hook, and reconnects after a cut.
+    ///
+    /// A send or a subscription that is refused, as for a full queue, fails at once and alone.
     pub async fn client(&self) -> Result<stomp_tokio::Client, stomp_tokio::Error> {
         let broker = self.clone();
         let connector = move || {
@@ -125,9 +129,27 @@ impl Broker {
         self.shared.lock().router.subscribers(destination)
     }
 
+    /// The queues and topics that have a message or a subscription, by name.
+    pub fn destinations(&self) -> Vec<DestinationStats> {
+        self.shared.lock().router.destinations()
+    }
+
+    /// Drops a destination's waiting messages, and says how many. The unacked ones stay with their consumers.
+    pub fn purge(&self, destination: &str) -> usize {
+        let mut state = self.shared.lock();
+        let count = state.router.purge(destination);
+        unlock_and_wake(state);
+        count
+    }
+
     /// The bytes that all messages take, with their headers and bookkeeping.
     pub fn memory(&self) -> usize {
         self.shared.lock().router.memory()
+    }
+
+    /// The bytes that the connections hold besides: frames that are arriving, buffers and subscriptions.
+    pub fn connection_memory(&self) -> usize {
+        self.shared.lock().router.connection_memory()
     }
 
     /// The open connections, oldest first.
@@ -138,6 +160,15 @@ impl Broker {
     /// [Cuts](Peer::cut) every connection, also those of the host's own clients.
     pub fn cut_all(&self) {
         self.connections().iter().for_each(Peer::cut);
+    }
+
+    /// Tells every client with an ERROR that the broker is shutting down, and waits until all have closed.
+    /// Any that connects later is told the same.
+    ///
+    /// A client that has stopped reading holds this up for the connection's `close_timeout`, and one
+    /// that reads slowly for longer.
+    pub async fn shutdown(&self) {
+        self.shared.shut_down().await;
     }
 }
 

@@ -4,37 +4,42 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::Builder;
-use crate::{Router, User};
+use crate::{ClientId, Router, User};
 
 pub(super) struct Shared {
     pub(super) settings: Builder,
     /// The start of the router's time.
     pub(super) origin: Instant,
     state: Mutex<State>,
+    last_has_left: Notify,
 }
 
 pub(super) struct State {
     pub(super) router: Router,
-    /// By the router's client number.
+    /// By the client's index.
     tasks: Vec<Option<Task>>,
     last_serial: u64,
+    seats: usize,
+    pub(super) is_shutting_down: bool,
 }
 
 pub(super) struct Task {
     pub(super) waker: Waker,
     pub(super) user: Option<User>,
     pub(super) is_cut: bool,
-    /// Tells it from an earlier one with the same client number.
+    /// Tells it from an earlier one with the same index.
     serial: u64,
 }
 
 impl Shared {
     pub(super) fn new(settings: Builder) -> Self {
-        let state = State { router: Router::new(settings.queue_limit), tasks: Vec::new(), last_serial: 0 };
-        Self { settings, origin: Instant::now(), state: Mutex::new(state) }
+        let state =
+            State { router: settings.router(), tasks: Vec::new(), last_serial: 0, seats: 0, is_shutting_down: false };
+        Self { settings, origin: Instant::now(), state: Mutex::new(state), last_has_left: Notify::new() }
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, State> {
@@ -42,10 +47,24 @@ impl Shared {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub(super) async fn shut_down(&self) {
+        // It is made first, so that it cannot miss the last one.
+        let last_has_left = self.last_has_left.notified();
+        let (wakers, seats) = {
+            let mut state = self.lock();
+            state.is_shutting_down = true;
+            (state.tasks.iter().flatten().map(|task| task.waker.clone()).collect::<Vec<_>>(), state.seats)
+        };
+        wakers.into_iter().for_each(Waker::wake);
+        if seats != 0 {
+            last_has_left.await;
+        }
+    }
+
     pub(super) fn peers(self: &Arc<Self>) -> Vec<Peer> {
-        let peer = |(client, task): (usize, &Option<Task>)| {
+        let peer = |(index, task): (usize, &Option<Task>)| {
             let task = task.as_ref().filter(|task| !task.is_cut)?;
-            Some(Peer { shared: self.clone(), client, serial: task.serial, user: task.user.clone() })
+            Some(Peer { shared: self.clone(), index, serial: task.serial, user: task.user.clone() })
         };
         let mut peers: Vec<_> = self.lock().tasks.iter().enumerate().filter_map(peer).collect();
         peers.sort_unstable_by_key(|peer| peer.serial);
@@ -54,8 +73,8 @@ impl Shared {
 }
 
 impl State {
-    pub(super) fn task(&mut self, client: usize) -> &mut Task {
-        self.tasks[client].as_mut().expect("a client has a task for as long as it has a seat")
+    pub(super) fn task(&mut self, client: ClientId) -> &mut Task {
+        self.tasks[client.index()].as_mut().expect("a client has a task for as long as it has a seat")
     }
 }
 
@@ -70,21 +89,22 @@ pub(super) fn unlock_and_wake(mut state: MutexGuard<'_, State>) {
 /// A client's place in the router. It is given up on drop, so also when the task is cancelled or a hook panics.
 pub(super) struct Seat {
     pub(super) shared: Arc<Shared>,
-    pub(super) client: usize,
+    pub(super) client: ClientId,
     pub(super) serial: u64,
 }
 
 impl Seat {
-    pub(super) fn new(shared: Arc<Shared>) -> Self {
+    pub(super) fn new(shared: Arc<Shared>, is_host: bool) -> Self {
         let mut state = shared.lock();
-        let client = state.router.add_client();
+        let client = if is_host { state.router.add_uncounted_client() } else { state.router.add_client() };
+        state.seats += 1;
         state.last_serial += 1;
         let serial = state.last_serial;
         let task = Task { waker: Waker::noop().clone(), user: None, is_cut: false, serial };
-        if client >= state.tasks.len() {
-            state.tasks.resize_with(client + 1, || None);
+        if client.index() >= state.tasks.len() {
+            state.tasks.resize_with(client.index() + 1, || None);
         }
-        state.tasks[client] = Some(task);
+        state.tasks[client.index()] = Some(task);
         drop(state);
         Self { shared, client, serial }
     }
@@ -95,8 +115,13 @@ impl Drop for Seat {
         let mut state = self.shared.lock();
         state.router.remove_client(self.client);
         // It outlives the lock, since dropping a waker can drop a task, and with it another seat.
-        let _task = state.tasks[self.client].take();
+        let _task = state.tasks[self.client.index()].take();
+        state.seats -= 1;
+        let was_last = state.seats == 0;
         unlock_and_wake(state);
+        if was_last {
+            self.shared.last_has_left.notify_waiters();
+        }
     }
 }
 
@@ -104,7 +129,7 @@ impl Drop for Seat {
 #[derive(Clone)]
 pub struct Peer {
     shared: Arc<Shared>,
-    client: usize,
+    index: usize,
     serial: u64,
     user: Option<User>,
 }
@@ -119,7 +144,7 @@ impl Peer {
     /// again as soon as its task runs. It does nothing if the connection has ended.
     pub fn cut(&self) {
         let mut state = self.shared.lock();
-        let Some(task) = state.tasks[self.client].as_mut().filter(|task| task.serial == self.serial) else { return };
+        let Some(task) = state.tasks[self.index].as_mut().filter(|task| task.serial == self.serial) else { return };
         task.is_cut = true;
         let waker = task.waker.clone();
         drop(state);

@@ -1,11 +1,6 @@
-use stomp_broker::User;
-use stomp_proto::Command;
+use stomp_broker::{Router, User};
 
-use crate::harness::World;
-
-fn named(name: &str) -> User {
-    User::Named(name.into())
-}
+use crate::harness::{LIMIT, World, header, named};
 
 #[test]
 fn only_its_owner_and_the_host_subscribe_to_a_private_destination() {
@@ -27,31 +22,6 @@ fn only_its_owner_and_the_host_subscribe_to_a_private_destination() {
 }
 
 #[test]
-fn a_reply_queue_ends_with_its_subscription() {
-    let mut world = World::new();
-    let (asker, answerer) = (world.subscriber("/temp-queue/r", "\nack:client"), world.connect());
-    world.send(answerer, "/temp-queue/r", &["in time"]);
-    world.receive(asker, ["in time"]);
-    world.write(asker, "UNSUBSCRIBE\nid:/temp-queue/r", "");
-    // A late answer is not the fault of the one who gives it.
-    world.write(answerer, "SEND\ndestination:/temp-queue/r\nreceipt:r", "late");
-    assert_eq!(world.frames(answerer)[0].command(), Command::Receipt);
-    assert_eq!(world.router.memory(), 0);
-    world.subscribe(asker, "/temp-queue/r", "");
-    world.receive(asker, []);
-}
-
-#[test]
-fn a_reply_queue_is_private_to_the_user_who_asked() {
-    let mut world = World::new();
-    let [asker, reconnected, stranger] = ["ann", "ann", "bob"].map(|name| world.connect_as(named(name)));
-    [asker, reconnected, stranger].into_iter().for_each(|client| world.subscribe(client, "/temp-queue/r", ""));
-    world.refusal(stranger, "is private to another user");
-    world.send(asker, "/temp-queue/r", &["answer"]);
-    world.receive(reconnected, ["answer"]);
-}
-
-#[test]
 fn other_destinations_are_refused() {
     let unknown = ["jobs", "/queue/", "/temp-queue/", "/user/ann", "/user/queue/a", "/user/ann/temp-queue/a"];
     let long = format!("/queue/{}", "x".repeat(1018));
@@ -65,4 +35,82 @@ fn other_destinations_are_refused() {
         world.refusal(sender, cause);
         world.refusal(subscriber, cause);
     }
+}
+
+#[test]
+fn a_destination_that_nobody_could_read_is_refused() {
+    let mut world = World::of(Router::new(LIMIT).without_logins());
+    for destination in ["/user/ann/queue/mail", "/user/ann/topic/news", "/user//queue/mail"] {
+        let sender = world.connect();
+        world.send(sender, destination, &["hello"]);
+        world.refusal(sender, "nobody could read");
+    }
+    let (_host, sender) = (world.connect_as(User::Host), world.connect());
+    world.request(sender, "SEND\ndestination:/user/ann/queue/mail", "for the host to read");
+}
+
+#[test]
+fn a_header_name_that_a_browser_would_trim_is_refused() {
+    let spaces =
+        [" ", "\t", "\x0b", "\x0c", "\\n", "\\r", "\u{a0}", "\u{1680}", "\u{2003}", "\u{2028}", "\u{3000}", "\u{feff}"];
+    let mut world = World::new();
+    for name in spaces.iter().flat_map(|space| [format!("from{space}"), format!("{space}from")]) {
+        for command in ["SEND", "SUBSCRIBE\nid:s"] {
+            let bob = world.connect();
+            world.write(bob, &format!("{command}\ndestination:/queue/a\n{name}:server\nfrom:bob"), "");
+            world.refusal(bob, "has white space at an end");
+        }
+    }
+    let reader = world.subscriber("/queue/a", "");
+    world.write(reader, "SEND\ndestination:/queue/a\nsent by:bob\nfrom\u{85}:x\nżółć:y", "only this");
+    let [message] = world.receive(reader, ["only this"]);
+    assert_eq!(["sent by", "from\u{85}", "żółć"].map(|name| header(&message, name)), ["bob", "x", "y"]);
+}
+
+#[test]
+fn a_subscription_that_asks_for_what_the_broker_cannot_do_is_refused_by_name() {
+    let mut world = World::new();
+    let producer = world.connect();
+    world.send(producer, "/queue/a", &["job"]);
+    for (destination, line) in [
+        ("/queue/a", "browser:true"),
+        ("/queue/a", "selector:region = 'eu'"),
+        ("/queue/a", "activemq.exclusive:true"),
+        ("/queue/a", "x-stream-offset:first"),
+        ("/queue/a", "x-message-ttl:1000"),
+        ("/queue/a", "subscription-type:MULTICAST"),
+        ("/topic/a", "durable:true"),
+        ("/topic/a", "auto-delete:false"),
+        ("/topic/a", "x-queue-name:audit"),
+        ("/topic/a", "activemq.subscriptionName:audit"),
+        ("/topic/a", "durable-subscription-name:audit"),
+        ("/topic/a", "no-local:true"),
+    ] {
+        let client = world.subscriber(destination, &format!("\n{line}"));
+        world.refusal(client, &format!("the header {} is not supported", line.split_once(':').unwrap().0));
+    }
+    let harmless = "\nbrowser:false\nselector:\ndurable:true\nauto-delete:false\nsubscription-type:ANYCAST\nx-mine:1";
+    let consumer = world.subscriber("/queue/a", harmless);
+    world.receive(consumer, ["job"]);
+}
+
+#[test]
+fn the_host_lists_and_purges_destinations() {
+    let mut world = World::new();
+    let (producer, reader) = (world.connect(), world.subscriber("/topic/b", "\nack:client\nprefetch-count:1"));
+    world.subscribe(reader, "/temp-queue/mine", "");
+    world.send(producer, "/topic/b", &["1", "2", "3"]);
+    world.send(producer, "/queue/a", &[&"x".repeat(LIMIT), "waits for room"]);
+    let listed = world.router.destinations();
+    let rows = Vec::from_iter(listed.iter().map(|it| (&*it.name, it.waiting, it.unacked, it.subscribers)));
+    assert_eq!(rows, [("/queue/a", 1, 0, 0), ("/topic/b", 2, 1, 1)]);
+    assert!(listed[0].waiting_bytes > LIMIT);
+
+    assert_eq!(["/queue/a", "/topic/b", "/queue/none"].map(|name| world.router.purge(name)), [1, 2, 0]);
+    let consumer = world.subscriber("/queue/a", "");
+    world.receive(consumer, ["waits for room"]);
+    let [first] = world.receive(reader, ["1"]);
+    world.settle(reader, "ACK", &first);
+    world.send(producer, "/topic/b", &["4"]);
+    world.receive(reader, ["4"]);
 }

@@ -79,12 +79,12 @@ fn subscribers_that_fill_the_memory_together_are_dropped_and_stall_nobody() {
         let slow = world.subscriber(&topic, "");
         world.set_reading(slow, false);
         world.send(publisher, &topic, &[body.as_str(); 90]);
-        assert!(world.router.memory() < 8 * LIMIT + 2 * body.len());
+        assert!(world.router.memory() < 6 * LIMIT + 2 * body.len());
         world.send(publisher, "/topic/news", &["alive"]);
         world.receive(healthy, ["alive"]);
     }
     let kept = (0..20).filter(|number| world.router.subscribers(&format!("/topic/{number}")) == 1).count();
-    assert_eq!(kept, 9);
+    assert_eq!(kept, 6);
 }
 
 #[test]
@@ -92,10 +92,54 @@ fn full_queues_are_not_blamed_on_a_topics_subscriber() {
     let mut world = World::new();
     let (producer, subscriber) = (world.connect(), world.subscriber("/topic/a", "\nack:client"));
     world.send(producer, "/topic/a", &["unacked"]);
-    (0..8).for_each(|number| world.send(producer, &format!("/queue/{number}"), &[&"x".repeat(LIMIT)]));
+    (0..3).for_each(|number| world.send(producer, &format!("/queue/{number}"), &[&"x".repeat(LIMIT)]));
     world.write(producer, "SEND\ndestination:/queue/more\nreceipt:r", "");
     world.receive(producer, []);
     world.subscriber("/queue/0", "");
     assert_eq!(world.frames(producer)[0].command(), Command::Receipt);
     world.receive(subscriber, ["unacked"]);
+}
+
+#[test]
+fn a_message_counts_once_for_a_client_with_several_subscriptions() {
+    for terms in ["", "\nack:client"] {
+        let mut world = World::new();
+        let (publisher, reader, body) = (world.connect(), world.connect(), "x".repeat(LIMIT / 4));
+        (0..5).for_each(|id| world.write(reader, &format!("SUBSCRIBE\nid:{id}\ndestination:/topic/a{terms}"), ""));
+        world.set_reading(reader, false);
+        world.send(publisher, "/topic/a", &[&body, &body, &body, "small"]);
+        assert_eq!(world.router.subscribers("/topic/a"), 5);
+        world.send(publisher, "/topic/a", &[&body, "over the limit"]);
+        world.set_reading(reader, true);
+        world.refusal(reader, "too slow");
+    }
+}
+
+#[test]
+fn a_client_with_several_subscriptions_may_stay_behind_for_good() {
+    let mut world = World::new();
+    let (publisher, reader, body) = (world.connect(), world.connect(), "x".repeat(LIMIT / 4));
+    let terms = "destination:/topic/a\nack:client\nprefetch-count:1";
+    (0..3).for_each(|id| world.write(reader, &format!("SUBSCRIBE\nid:{id}\n{terms}"), ""));
+    world.send(publisher, "/topic/a", &[&body, &body]);
+    for _ in 0..20 {
+        world.send(publisher, "/topic/a", &[&body]);
+        world.receive(reader, [body.as_str(); 3]).iter().for_each(|message| world.settle(reader, "ACK", message));
+    }
+}
+
+#[test]
+fn open_transactions_cannot_use_up_the_reserve() {
+    let mut world = World::new();
+    let host = world.connect_as(stomp_broker::User::Host);
+    (0..4).for_each(|number| world.send(host, &format!("/queue/{number}"), &[&"x".repeat(LIMIT)]));
+    for _ in 0..8 {
+        let hoarder = world.connect();
+        world.feed(hoarder, "BEGIN\ntransaction:t", "");
+        (0..1000).for_each(|_| world.feed(hoarder, "SEND\ndestination:/topic/a\ntransaction:t", ""));
+        world.run(hoarder);
+    }
+    let (producer, consumer) = (world.connect(), world.subscriber("/queue/jobs", ""));
+    world.send(producer, "/queue/jobs", &["job"]);
+    world.receive(consumer, ["job"]);
 }

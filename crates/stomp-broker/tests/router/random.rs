@@ -1,5 +1,6 @@
 //! Consumers come, go, stall and settle at random. Every message of a queue has to be acked exactly once.
 
+use stomp_broker::ClientId;
 use stomp_proto::{Command, Frame};
 
 use crate::harness::{World, header};
@@ -8,7 +9,7 @@ const QUEUE: &str = "/queue/a";
 const TOPIC: &str = "/topic/a";
 
 struct Consumer {
-    id: usize,
+    id: ClientId,
     prefetch: usize,
     held: Vec<Frame>,
 }

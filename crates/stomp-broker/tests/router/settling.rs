@@ -87,3 +87,51 @@ fn a_busy_subscription_does_not_starve_another_of_the_same_client() {
     assert_eq!(frames.len(), 91);
     assert!(frames[..45].iter().any(|frame| frame.body() == b"quiet"));
 }
+
+#[test]
+fn a_nack_that_says_not_to_requeue_holds_in_a_transaction() {
+    for (end, left) in [("COMMIT", 1), ("ABORT", 2)] {
+        let mut world = World::new();
+        let client = world.subscriber("/queue/a", "\nack:client-individual");
+        world.send(client, "/queue/a", &["dropped", "again"]);
+        let [dropped, again] = world.receive(client, ["dropped", "again"]);
+        world.write(client, "BEGIN\ntransaction:t", "");
+        world.settle(client, "NACK\ntransaction:t\nrequeue:false", &dropped);
+        world.settle(client, "NACK\ntransaction:t", &again);
+        world.request(client, &format!("{end}\ntransaction:t"), "");
+        assert_eq!(world.router.depth("/queue/a"), left);
+    }
+}
+
+#[test]
+fn a_second_ack_for_a_delivery_does_nothing() {
+    let mut world = World::new();
+    let client = world.subscriber("/queue/a", "\nack:client");
+    world.send(client, "/queue/a", &["1", "2", "3"]);
+    let [first, second, _] = world.receive(client, ["1", "2", "3"]);
+    world.settle(client, "ACK", &second);
+    for (command, message) in [("ACK", &second), ("ACK", &first), ("NACK", &first)] {
+        world.request(client, &format!("{command}\nid:{}", header(message, "ack")), "");
+        world.request(client, &format!("{command}\nmessage-id:{}", header(message, "message-id")), "");
+    }
+    assert_eq!((world.router.depth("/queue/a"), world.router.unacked("/queue/a")), (1, 1));
+}
+
+#[test]
+fn a_client_that_falls_silent_gives_its_messages_back() {
+    const MINUTE: u64 = 60_000;
+    let mut world = World::new();
+    let [vanished, beating] = [(); 2].map(|()| world.subscriber("/queue/a", ONE_AT_A_TIME));
+    let (idle, producer) = (world.subscriber("/queue/b", "\nack:client"), world.connect());
+    world.advance(60 * MINUTE);
+    world.send(producer, "/queue/a", &["1", "2"]);
+    let next = world.subscriber("/queue/a", "");
+    world.advance(14 * MINUTE);
+    world.pour(beating, b"\n");
+    world.receive(next, []);
+    world.advance(MINUTE);
+    world.refusal(vanished, "silent for 900 s");
+    world.receive(next, ["1"]);
+    world.receive(beating, ["2"]);
+    world.receive(idle, []);
+}

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use stomp_broker::{Broker, Login};
 use stomp_proto::{Decoder, Frame, Limits};
-use stomp_tokio::{Stream, WebSocket};
+use stomp_tokio::{Transport, WebSocket};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
@@ -24,12 +24,12 @@ pub async fn serve_http(broker: &Broker) -> SocketAddr {
 }
 
 pub struct Peer {
-    pub stream: Box<dyn Stream>,
+    pub stream: Box<dyn Transport>,
     decoder: Decoder,
 }
 
 impl Peer {
-    pub fn new(stream: impl Stream + 'static) -> Self {
+    pub fn new(stream: impl Transport + 'static) -> Self {
         Self { stream: Box::new(stream), decoder: Decoder::new(Limits::default()) }
     }
 

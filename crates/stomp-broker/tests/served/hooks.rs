@@ -38,7 +38,7 @@ async fn each_send_and_subscribe_is_checked_for_the_user_that_the_login_hook_nam
     let broker = Broker::builder()
         .authorize(|request| match request.action() {
             Action::Send => request.user() == Some("ANN") && request.header("urgent").is_none(),
-            Action::Subscribe => request.destination() != "/queue/a:b",
+            _ => request.destination() != "/queue/a:b",
         })
         .login(async |login| Some(login.name().to_uppercase()));
     let mut ann = Peer::new(broker.stream()).log_in("ann").await;

@@ -103,3 +103,86 @@ async fn sends_that_arrive_together_are_confirmed_in_one_write() {
     }
     assert_eq!(writes.load(Relaxed), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn frames_that_a_vanished_client_has_left_in_the_transport_are_applied() {
+    let broker = Broker::builder().queue_limit(100_000).anonymous();
+    let (near, far) = tokio::io::duplex(1 << 20);
+    tokio::spawn(broker.serve_stream(far));
+    let mut producer = Peer::new(near).log_in("").await;
+    for _ in 0..50 {
+        producer.write("SEND\ndestination:/queue/a\nreceipt:r", &"x".repeat(10_000)).await;
+    }
+    // The receipts now fail to be written, while the full queue keeps the rest unread.
+    drop(producer);
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    let mut consumer = Peer::new(broker.stream()).log_in("").await;
+    consumer.write("SUBSCRIBE\nid:s\ndestination:/queue/a", "").await;
+    for _ in 0..50 {
+        consumer.expect("MESSAGE").await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_host_sets_the_limits_on_connections_and_on_silence() {
+    let limit = std::time::Duration::from_secs(30);
+    let broker = Broker::builder().max_connections(1).silence_limit(limit).anonymous();
+    let (mut worker, start) = (Peer::new(broker.stream()).log_in("").await, Instant::now());
+    Peer::new(broker.stream()).expect_refusal("limit of 1 connections").await;
+    broker.client().await.unwrap().send("/queue/a", "job").await.unwrap();
+    worker.write("SUBSCRIBE\nid:s\ndestination:/queue/a\nack:client", "").await;
+    worker.expect("MESSAGE").await;
+    worker.expect_refusal("silent for 30 s").await;
+    assert_eq!((start.elapsed().as_secs(), broker.depth("/queue/a"), broker.unacked("/queue/a")), (30, 1, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shutdown_tells_every_client_and_waits_for_them() {
+    let broker = Broker::anonymous();
+    let (mut member, mut stranger) = (Peer::new(broker.stream()).log_in("").await, Peer::new(broker.stream()));
+    broker.shutdown().await;
+    assert!(broker.connections().is_empty());
+    for peer in [&mut member, &mut stranger, &mut Peer::new(broker.stream())] {
+        peer.expect_refusal("the broker is shutting down").await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shutdown_tells_a_half_closed_client_whose_frame_waits() {
+    for waiting in [1, 2] {
+        let broker = Broker::builder().queue_limit(1000).anonymous();
+        let mut producer = Peer::new(broker.stream()).log_in("").await;
+        producer.request("SEND\ndestination:/queue/a", &"x".repeat(1000)).await;
+        for _ in 0..waiting {
+            producer.write("SEND\ndestination:/queue/a\nreceipt:r", "").await;
+        }
+        producer.stream.shutdown().await.unwrap();
+        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        broker.shutdown().await;
+        producer.expect_refusal("the broker is shutting down").await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_large_frame_that_waits_for_its_turn_is_left_in_the_transport() {
+    let broker = Broker::builder().queue_limit(1 << 20).anonymous();
+    let head = format!("SEND\ndestination:/queue/a\ncontent-length:{}\n\n", 16 << 20);
+    // Two use up the common room, and one of them gets the only turn.
+    let mut stalled = Vec::new();
+    for len in [(16 << 20) - 1000, 1 << 20] {
+        let mut peer = Peer::new(broker.stream()).log_in("").await;
+        peer.stream.write_all(&[head.as_bytes(), &vec![b'x'; len]].concat()).await.unwrap();
+        stalled.push(peer);
+    }
+    let (near, far) = tokio::io::duplex(32 << 20);
+    tokio::spawn(broker.serve_stream(far));
+    let mut sender = Peer::new(near).log_in("").await;
+    tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+    let before = broker.connection_memory();
+    sender.stream.write_all(&[head.as_bytes(), &vec![b'x'; 16 << 20], b"\0"].concat()).await.unwrap();
+    drop(sender);
+    tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+    assert!(broker.connection_memory() < before + (64 << 10));
+    tokio::time::sleep(std::time::Duration::from_secs(10)).await;
+    assert_eq!(broker.depth("/queue/a"), 1);
+}

@@ -88,7 +88,7 @@ fn a_producer_that_finds_no_room_is_told_which_frame_was_refused() {
     let body = "x".repeat(1 << 20);
     let (mut sender, mut committer, mut spreader) = (one_queue.connect(), one_queue.connect(), many_queues.connect());
     sender.publish("/queue/a", &[&body]);
-    (0..8).for_each(|number| spreader.publish(&format!("/queue/{number}"), &[&body]));
+    (0..3).for_each(|number| spreader.publish(&format!("/queue/{number}"), &[&body]));
     sender.publish("/queue/jobs", &["job"]);
     committer.subscribe("/queue/jobs", "client");
     let [job] = committer.receive(["job"], false);

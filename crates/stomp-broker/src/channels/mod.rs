@@ -1,0 +1,197 @@
+//! Which subscription gets which message.
+
+mod census;
+mod consumer;
+mod log;
+mod queues;
+mod topics;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use slab::Slab;
+use stomp_proto::{SubscriptionId, Timestamp};
+
+pub use self::census::DestinationStats;
+use self::consumer::Source;
+pub(crate) use self::consumer::{Consumer, ConsumerKey, Consumers, Line, Terms};
+use self::queues::SharedQueue;
+use self::topics::Topic;
+use crate::memory::Memory;
+use crate::queue::{Entry, Stored};
+use crate::session::Sessions;
+
+/// What a subscription takes in the broker's tables, which grow by doubling.
+const SUBSCRIPTION_SIZE: usize = 2 * size_of::<Consumer>() + 96;
+/// The same for a destination that it may be alone in keeping open.
+const DESTINATION_SIZE: usize = 2 * size_of::<Topic>() + 256;
+
+/// What a SEND or COMMIT can have to wait for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Obstacle {
+    /// A subscriber of this topic has yet to have its turn on the CPU.
+    Lag(usize),
+    FullQueue(usize),
+    /// Queues as a whole are full, or the sender's share of them is.
+    Storage,
+}
+
+pub(crate) struct Channels {
+    pub(crate) sessions: Sessions,
+    pub(crate) consumers: Consumers,
+    pub(crate) memory: Memory,
+    /// The latest time that the router was told.
+    pub(crate) now: Timestamp,
+    /// The obstacles that may have gone.
+    pub(crate) cleared: Vec<Obstacle>,
+    /// The clients that are too far behind on their topics, and have to go.
+    pub(crate) too_slow: Vec<usize>,
+    queues: Slab<SharedQueue>,
+    queue_keys: HashMap<Arc<str>, usize>,
+    topics: Slab<Topic>,
+    topic_keys: HashMap<Arc<str>, usize>,
+    last_id: u64,
+}
+
+impl Channels {
+    pub(crate) fn new(queue_limit: usize) -> Self {
+        let (sessions, consumers, now, cleared, too_slow, queues, queue_keys, topics, topic_keys) = Default::default();
+        let memory = Memory::new(queue_limit);
+        Self { sessions, consumers, memory, now, cleared, too_slow, queues, queue_keys, topics, topic_keys, last_id: 0 }
+    }
+
+    pub(crate) fn subscribe_to_queue(&mut self, name: &str, client: usize, id: SubscriptionId, terms: Terms) {
+        let queue = self.open_queue(name);
+        self.queues[queue].subscriptions += 1;
+        let is_first = self.queues[queue].subscriptions == 1;
+        let key = self.consumers.add(client, Some(id), Source::Queue(queue), terms);
+        self.sessions.all[client].add_subscription(Some(id), key, subscription_size(name, is_first));
+        self.offer_queue(queue, key);
+        self.cleared.push(Obstacle::Storage);
+    }
+
+    /// Returns the topic.
+    pub(crate) fn subscribe_to_topic(
+        &mut self,
+        name: &str,
+        client: usize,
+        id: Option<SubscriptionId>,
+        terms: Terms,
+    ) -> usize {
+        let reader = self.join_topic(name);
+        let (topic, is_first) = (reader.topic, reader.position == 0);
+        let key = self.consumers.add(client, id, Source::Topic(reader), terms);
+        self.topics[topic].consumers.push(key);
+        self.sessions.all[client].add_subscription(id, key, subscription_size(name, is_first));
+        topic
+    }
+
+    /// The subscription's deliveries stay until they are consumed or requeued.
+    pub(crate) fn unsubscribe(&mut self, client: usize, id: Option<SubscriptionId>) {
+        let session = &mut self.sessions.all[client];
+        let Some(key) = session.remove_subscription(id) else { return };
+        let source = self.consumers.remove(key).source;
+        session.missed.tidy(session.subscriptions.len(), &self.consumers);
+        match source {
+            Source::Topic(reader) => self.leave_topic(client, &reader),
+            Source::Queue(key) => {
+                let queue = &mut self.queues[key];
+                queue.subscriptions -= 1;
+                queue.ready.tidy(queue.subscriptions, &self.consumers);
+                self.dispatch(key);
+            }
+        }
+    }
+
+    /// Ends a delivery for good.
+    pub(crate) fn consume(&mut self, client: usize, tag: u64) {
+        match self.settle(client, tag, false) {
+            Due::Queue(queue) => {
+                self.dispatch(queue);
+                if self.cleared.last() != Some(&Obstacle::Storage) {
+                    self.cleared.push(Obstacle::Storage);
+                }
+            }
+            Due::Reader(key) => self.offer_topic(key),
+            Due::Nothing => {}
+        }
+    }
+
+    /// Puts deliveries back where they came from, all before any goes out again, to keep the order.
+    pub(crate) fn requeue(&mut self, client: usize, tags: &[u64]) {
+        let (mut queues, mut readers) = (BTreeSet::new(), Vec::new());
+        for &tag in tags {
+            match self.settle(client, tag, true) {
+                Due::Queue(queue) => _ = queues.insert(queue),
+                Due::Reader(key) => readers.push(key),
+                Due::Nothing => {}
+            }
+        }
+        queues.into_iter().for_each(|queue| self.dispatch(queue));
+        readers.into_iter().for_each(|key| self.offer_topic(key));
+    }
+
+    /// Offers a client what it had no room for. Those served go to the back, so that none is starved.
+    pub(crate) fn refill(&mut self, client: usize) {
+        for _ in 0..self.sessions.all[client].missed.len() {
+            let session = &mut self.sessions.all[client];
+            if session.is_batch_full() {
+                break;
+            }
+            let Some(key) = session.missed.pop(&self.consumers) else { break };
+            self.consumers[key].is_missed = false;
+            match self.consumers[key].source {
+                Source::Queue(queue) => self.offer_queue(queue, key),
+                Source::Topic(_) => self.offer_topic(key),
+            }
+        }
+    }
+
+    fn settle(&mut self, client: usize, tag: u64, comes_back: bool) -> Due {
+        let session = &mut self.sessions.all[client];
+        let delivery = session.settle(tag, self.now);
+        let mut consumer = self.consumers.get_mut(delivery.consumer);
+        let has_new_credit = consumer.as_mut().filter(|_| delivery.needs_ack).is_some_and(|consumer| {
+            consumer.credit += 1;
+            consumer.credit == 1
+        });
+        if let Some(key) = delivery.queue {
+            let queue = &mut self.queues[key];
+            queue.unsettled -= 1;
+            if has_new_credit {
+                queue.ready.push(delivery.consumer);
+            }
+            if comes_back {
+                queue.messages.put_back(delivery.entry);
+            }
+            return Due::Queue(key);
+        }
+        // A topic's copy ends with its subscription.
+        if let Some(reader) = consumer.map(Consumer::reader) {
+            reader.unsettled -= 1;
+            if comes_back {
+                reader.returned.put_back(delivery.entry);
+                return Due::Reader(delivery.consumer);
+            }
+        }
+        session.topic_bytes -= delivery.entry.message.size;
+        if has_new_credit { Due::Reader(delivery.consumer) } else { Due::Nothing }
+    }
+
+    fn numbered(&mut self, message: Stored) -> Entry {
+        self.last_id += 1;
+        Entry::new(self.last_id, message)
+    }
+}
+
+/// Where messages may be due once a delivery is settled.
+enum Due {
+    Queue(usize),
+    Reader(ConsumerKey),
+    Nothing,
+}
+
+/// Each pays for the name, since any of them may turn out to be the last.
+fn subscription_size(name: &str, is_first: bool) -> usize {
+    SUBSCRIPTION_SIZE + name.len() + if is_first { DESTINATION_SIZE } else { 0 }
+}
