@@ -42,6 +42,9 @@ pub struct BrokerArgs {
     /// Identify with the certificate and the key in this PEM file
     #[arg(long, global = true, value_name = "FILE")]
     pub identity: Option<PathBuf>,
+    /// The WebSocket ends at Spring's broker relay, and not at the broker that it names
+    #[arg(long, global = true)]
+    pub spring_relay: bool,
     /// Print the frames on standard error, with secrets hidden
     #[arg(long, global = true)]
     pub trace: bool,
@@ -133,10 +136,12 @@ pub struct ListenArgs {
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     pub idle: Option<Duration>,
     /// Look into a queue, and leave its messages there. This uses the broker's browser if it has one.
-    /// Elsewhere it shows at most 5,000, and each look counts toward the queue's delivery limit, past
-    /// which a broker drops a message
+    /// Elsewhere it shows at most 5,000
     #[arg(long)]
     pub no_ack: bool,
+    /// Look even if that counts toward the queue's delivery limit, past which the broker drops a message
+    #[arg(long, requires = "no_ack")]
+    pub force: bool,
     /// Print each message with its headers, as a line that `send --json` reads
     #[arg(long)]
     pub json: bool,
@@ -165,7 +170,7 @@ pub struct ServeArgs {
     /// The only login that may enter. An address that is not loopback needs one
     #[arg(long, value_name = "NAME:PASSCODE", env = "STOMP_SERVE_LOGIN", hide_env_values = true)]
     pub login: Option<String>,
-    /// The MiB that a queue holds. All messages together may take eight times this
+    /// The MiB that a queue holds. Messages and buffers together may take eight times this
     #[arg(long, value_name = "MIB", default_value = "64")]
     pub queue_limit: NonZeroU32,
 }

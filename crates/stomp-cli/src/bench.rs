@@ -29,9 +29,9 @@ pub async fn bench(broker: &BrokerArgs, args: BenchArgs) -> Result<(), Failure> 
     };
     let result = tokio::try_join!(run.produce(&producer), run.consume(messages, !broker.trace));
     let elapsed = run.start.elapsed();
-    let farewell = tokio::try_join!(producer.shutdown(), consumer.shutdown());
+    let shutdown = tokio::try_join!(producer.shutdown(), consumer.shutdown());
     let ((), latencies) = result?;
-    farewell?;
+    shutdown?;
     io::stdout().write_all(run.report(elapsed, &latencies).as_bytes()).map_err(Failure::output)
 }
 

@@ -11,7 +11,7 @@ use crate::terminal;
 
 pub async fn connect(args: &BrokerArgs) -> Result<Client, Failure> {
     // A reconnect would leave a gap in what is sent or repeat what is printed, and a script could not tell.
-    let mut config = Config::new().max_reconnects(0);
+    let mut config = Config::new().max_reconnects(0).spring_relay(args.spring_relay);
     if let Some(vhost) = &args.vhost {
         config = config.host(vhost);
     }

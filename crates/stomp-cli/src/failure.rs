@@ -6,7 +6,8 @@ use std::io;
 use stomp_tokio::ErrorKind;
 
 /// The library's errors name its methods, where a user of the command needs a flag.
-const REMEDIES: [(&str, &str); 3] = [
+const REMEDIES: [(&str, &str); 4] = [
+    ("set spring_relay", "pass --spring-relay"),
     ("`unconfirmed()`", "--unconfirmed"),
     ("`Config::host`", "--vhost"),
     ("UnknownIssuer", "its issuer is not trusted (--ca-file names a private CA)"),
@@ -55,7 +56,7 @@ impl Failure {
 impl From<stomp_tokio::Error> for Failure {
     fn from(error: stomp_tokio::Error) -> Self {
         let code = match error.kind() {
-            ErrorKind::Invalid => Code::Usage,
+            ErrorKind::Invalid | ErrorKind::Unsupported => Code::Usage,
             ErrorKind::Connect | ErrorKind::NotSent => Code::NoConnection,
             ErrorKind::Refused => Code::Refused,
             ErrorKind::Unknown | ErrorKind::NoReply => Code::Unknown,

@@ -1,7 +1,9 @@
 //! `stomp listen`.
 
+use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::io::ErrorKind;
+use std::iter;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -17,7 +19,7 @@ use crate::connect::connect;
 use crate::failure::{Code, Failure, messages_were};
 use crate::interrupt::Interrupt;
 use crate::output::Output;
-use crate::terminal;
+use crate::{look, terminal};
 
 /// Enough to hide the round trips, and few enough to leave work for other consumers.
 const PREFETCH: u64 = 256;
@@ -27,8 +29,11 @@ const MAX_LOOK: u64 = 5000;
 const HEART_BEAT_BYTES: u64 = 1024;
 
 pub async fn listen(broker: &BrokerArgs, args: ListenArgs, interrupt: &Interrupt) -> Result<(), Failure> {
-    let output = Output::new(args.json)?;
+    let output = Output::new(args.json, !args.no_ack)?;
     let client = interrupt.or(connect(broker)).await?;
+    if let Some(kind) = client.broker().filter(|_| args.no_ack && !args.force) {
+        interrupt.or(look::check(broker, kind, &args)).await?;
+    }
     let browse_header = client.broker().and_then(|broker| broker.browse_header()).filter(|_| args.no_ack);
     let is_look_limited =
         args.no_ack && browse_header.is_none() && args.count.is_none_or(|count| count.get() > MAX_LOOK);
@@ -37,16 +42,24 @@ pub async fn listen(broker: &BrokerArgs, args: ListenArgs, interrupt: &Interrupt
         progress: terminal::progress("written", output.is_file && !broker.trace),
         subscriptions: Vec::new(),
         unreadable: Arc::default(),
+        to_ack: VecDeque::new(),
         written: 0,
+        has_warned: false,
         client,
         args,
         browse_header,
         output,
     };
     let stop = interrupt.or(listener.run()).await;
+    let acked = listener.ack_written().await;
+    // Those that were not printed go back to their queues, which counts as a delivery too.
+    let unread = listener.subscriptions.iter_mut().flat_map(|messages| iter::from_fn(|| messages.try_recv()?.ok()));
+    let unread = Vec::from_iter(unread);
+    listener.watch_delivery_count(&unread);
+    drop(unread);
     let Listener { client, args, subscriptions, unreadable, written, progress, .. } = listener;
     drop((subscriptions, progress));
-    let farewell = client.shutdown().await.map_err(Failure::from);
+    let shutdown = client.shutdown().await.map_err(Failure::from);
     // Ctrl-C is the usual way to stop listening.
     let stop = stop.or_else(|failure| if failure.code == Code::Interrupted { Ok(()) } else { Err(failure) });
     let left = match unreadable.load(Relaxed) {
@@ -56,7 +69,7 @@ pub async fn listen(broker: &BrokerArgs, args: ListenArgs, interrupt: &Interrupt
     if is_look_limited && written == MAX_LOOK {
         terminal::report(&format!("--no-ack shows at most {MAX_LOOK} messages on this broker"));
     }
-    let result = stop.and(if args.no_ack { Ok(()) } else { farewell }).and(left);
+    let result = stop.and(acked).and(if args.no_ack { Ok(()) } else { shutdown }).and(left);
     result.map_err(|failure| if written == 0 { failure } else { failure.after(messages_were(written) + " written") })
 }
 
@@ -68,14 +81,17 @@ struct Listener {
     /// Whichever was served last is last.
     subscriptions: Vec<Subscription>,
     output: Output,
+    /// Written, and not yet acked.
+    to_ack: VecDeque<Message>,
     wanted: u64,
     written: u64,
+    has_warned: bool,
     unreadable: Arc<AtomicU64>,
     progress: ProgressBar,
 }
 
 impl Listener {
-    /// It can be cancelled only while it waits, and so never between a write and its acks.
+    /// An ack may yield, so after cancelling this, call `ack_written`.
     async fn run(&mut self) -> Result<(), Failure> {
         for destination in &self.args.destinations {
             let subscription = self.subscribe(destination).await?;
@@ -86,17 +102,25 @@ impl Listener {
             && let Some(first) = self.next_unless_idle().await
         {
             let gathered = self.gather(first, &mut batch);
+            self.watch_delivery_count(&batch);
             let (whole, flushed) = self.output.flush();
             self.written += whole as u64;
             self.progress.inc(whole as u64);
-            for message in batch.drain(..).take(whole).filter(|_| !self.args.no_ack) {
-                message.ack().await?;
-            }
+            self.to_ack.extend(batch.drain(..).take(whole).filter(|_| !self.args.no_ack));
+            self.ack_written().await?;
             match flushed {
                 // Whoever reads the pipe has had enough, as `head` does.
                 Err(error) if error.kind() == ErrorKind::BrokenPipe => break,
                 flushed => flushed.map_err(Failure::output).and(gathered)?,
             }
+        }
+        Ok(())
+    }
+
+    async fn ack_written(&mut self) -> Result<(), Failure> {
+        while let Some(message) = self.to_ack.front() {
+            message.ack().await?;
+            self.to_ack.pop_front();
         }
         Ok(())
     }
@@ -110,7 +134,7 @@ impl Listener {
             Disposition::Leave
         });
         let most = if self.args.no_ack && self.browse_header.is_none() { MAX_LOOK } else { PREFETCH };
-        let mut subscribe = subscribe.prefetch(self.wanted.min(most) as u32);
+        let mut subscribe = subscribe.prefetch_hint(self.wanted.min(most) as u32);
         if let Some((name, value)) = self.browse_header {
             // A browser consumes nothing, but stops at its prefetch unless the messages count as acked.
             subscribe = subscribe.header(name, value).mode(AckMode::Auto);
@@ -132,6 +156,15 @@ impl Listener {
             next = self.subscriptions.last_mut().filter(|_| wants_more).and_then(Subscription::try_recv);
         }
         Ok(())
+    }
+
+    fn watch_delivery_count(&mut self, batch: &[Message]) {
+        let Some(broker) = self.client.broker().filter(|_| !self.has_warned) else { return };
+        if let Some(count) = batch.iter().filter_map(|message| broker.climbing_delivery_count(message)).max() {
+            let warning = format!("a message was delivered {count} times before; the broker drops it at its limit");
+            self.progress.suspend(|| terminal::report(&warning));
+            self.has_warned = true;
+        }
     }
 
     async fn next_unless_idle(&mut self) -> Option<Result<Message, Error>> {

@@ -9,6 +9,7 @@ mod input;
 mod interrupt;
 mod json;
 mod listen;
+mod look;
 mod output;
 mod send;
 mod serve;

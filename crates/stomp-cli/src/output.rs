@@ -15,6 +15,8 @@ pub struct Output {
     is_terminal: bool,
     /// What goes to a pipe often ends on the terminal too, where progress would garble it.
     pub is_file: bool,
+    /// The file again, if what is written to it has to outlast a power cut.
+    synced: Option<File>,
     is_json: bool,
     buffer: Vec<u8>,
     /// Where each message in the buffer ends.
@@ -22,13 +24,15 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn new(is_json: bool) -> Result<Self, Failure> {
+    /// `is_only_copy` says that the broker will drop what has been written.
+    pub fn new(is_json: bool, is_only_copy: bool) -> Result<Self, Failure> {
         let is_terminal = io::stdout().is_terminal();
         let file = unbuffered().map_err(Failure::output)?;
         let is_file = file.metadata().is_ok_and(|metadata| metadata.is_file());
         // Only std's own writer shows text right on a Windows console.
+        let synced = (is_file && is_only_copy).then(|| file.try_clone()).transpose().map_err(Failure::output)?;
         let file: Box<dyn Write> = if is_terminal { Box::new(io::stdout()) } else { Box::new(file) };
-        Ok(Self { file, is_terminal, is_file, is_json, buffer: Vec::new(), ends: Vec::new() })
+        Ok(Self { file, is_terminal, is_file, synced, is_json, buffer: Vec::new(), ends: Vec::new() })
     }
 
     pub fn push(&mut self, message: &Frame) {
@@ -50,7 +54,7 @@ impl Output {
         self.buffer.len() >= BATCH
     }
 
-    /// Writes the messages that were pushed, and returns how many the system has taken whole.
+    /// Writes the messages that were pushed, and returns how many are whole and safe.
     pub fn flush(&mut self) -> (usize, io::Result<()>) {
         let mut written = 0;
         let result = loop {
@@ -64,6 +68,9 @@ impl Output {
                 Err(error) => break Err(error),
             }
         };
+        let synced = self.synced.as_ref().filter(|_| written > 0).map_or(Ok(()), File::sync_data);
+        let synced = synced.map_err(|error| io::Error::new(error.kind(), format!("cannot sync the file: {error}")));
+        let result = result.and(synced.inspect_err(|_| written = 0));
         let whole = self.ends.partition_point(|&end| end <= written);
         self.buffer.clear();
         self.ends.clear();

@@ -30,11 +30,11 @@ pub async fn send(broker: &BrokerArgs, args: SendArgs, interrupt: &Interrupt) ->
     while !sender.open.is_empty() {
         sender.settle_oldest().await;
     }
-    let farewell = sender.client.shutdown().await;
+    let shutdown = sender.client.shutdown().await;
     // What is confirmed is safe however the connection ends.
-    let farewell = if sender.args.unconfirmed { farewell.map_err(Failure::from) } else { Ok(()) };
+    let shutdown = if sender.args.unconfirmed { shutdown.map_err(Failure::from) } else { Ok(()) };
     // A message in flight was earlier than whatever stopped the input, and is usually its cause.
-    sender.failure.map_or(stop.and(farewell), Err).map_err(|failure| match sender.in_doubt {
+    sender.failure.map_or(stop.and(shutdown), Err).map_err(|failure| match sender.in_doubt {
         0 => failure.after(format_args!("{} {verb}", messages_were(sender.done))),
         more => failure.after(format_args!("{} {verb}, and {more} may have arrived", messages_were(sender.done))),
     })
@@ -132,7 +132,7 @@ async fn body(args: &MessageArgs) -> Result<Bytes, Failure> {
 }
 
 pub async fn request(broker: &BrokerArgs, args: RequestArgs) -> Result<(), Failure> {
-    let (mut output, client, message) = (Output::new(args.json)?, connect(broker).await?, &args.message);
+    let (mut output, client, message) = (Output::new(args.json, true)?, connect(broker).await?, &args.message);
     let request = client.request(&message.destination, body(message).await?).timeout(args.timeout);
     let request = message.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
     let reply = if message.no_content_length { request.without_content_length() } else { request }.await;

@@ -1,13 +1,19 @@
 //! `stomp serve`.
 
 use std::io::{self, Write};
+use std::time::Duration;
 
-use stomp_broker::Broker;
+use stomp_broker::{Broker, Request};
 use tokio::net::{TcpListener, lookup_host};
+use tokio::time::timeout;
 
 use crate::args::ServeArgs;
 use crate::failure::{Code, Failure};
+use crate::interrupt::Interrupt;
 use crate::terminal;
+
+/// How long a client that reads slowly can hold up the exit.
+const GOODBYE_TIME: Duration = Duration::from_secs(5);
 
 pub async fn serve(args: ServeArgs, is_traced: bool) -> Result<(), Failure> {
     let usage = |text: &str| Failure::new(Code::Usage, text);
@@ -23,7 +29,12 @@ pub async fn serve(args: ServeArgs, is_traced: bool) -> Result<(), Failure> {
     let broker = match args.login.as_deref().map(|login| login.split_once(':')) {
         Some(Some((name, passcode))) if !passcode.is_empty() => {
             let (name, passcode) = (name.to_owned(), passcode.to_owned());
-            builder.login(move |login| {
+            let inbox = format!("/user/{name}/");
+            // No other user can log in, so nobody could ever read what is sent to one.
+            let is_readable = move |request: &Request<'_>| {
+                !request.destination().starts_with("/user/") || request.destination().starts_with(&inbox)
+            };
+            builder.authorize(is_readable).login(move |login| {
                 let is_known = login.passcode_matches(&passcode) & (login.name() == name);
                 std::future::ready(is_known.then(|| name.clone()))
             })
@@ -38,6 +49,10 @@ pub async fn serve(args: ServeArgs, is_traced: bool) -> Result<(), Failure> {
     }
     let unusable = |error| Failure::local(format_args!("cannot listen on {}", args.address), error);
     let listener = TcpListener::bind(&addresses[..]).await.map_err(unusable)?;
+    let interrupt = Interrupt::catch()?;
     writeln!(io::stdout(), "listening on {}", listener.local_addr().map_err(unusable)?).map_err(Failure::output)?;
-    match broker.serve(listener).await {}
+    // A signal is the only way for a server to end, so it is no failure.
+    _ = interrupt.or(async { Ok(broker.serve(listener).await) }).await;
+    _ = timeout(GOODBYE_TIME, broker.shutdown()).await;
+    Ok(())
 }

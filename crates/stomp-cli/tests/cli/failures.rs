@@ -110,3 +110,38 @@ fn ctrl_c_during_a_send_tells_how_many_were_confirmed() {
     assert_eq!(sender.end(), (130, "stomp: interrupted; 2 messages were confirmed\n".into()));
     broker.assert_holds("/queue/a", "");
 }
+
+/// A server that delivers `count` messages to a subscription, and hangs up on DISCONNECT.
+fn server_that_gives_no_last_receipt(count: usize) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("tcp://{}", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        let mut socket = listener.accept().unwrap().0;
+        socket.write_all(b"CONNECTED\nversion:1.2\nserver:test\n\n\0").unwrap();
+        let frames = BufReader::new(socket.try_clone().unwrap()).split(0).map_while(Result::ok);
+        for frame in frames.take_while(|frame| !frame.starts_with(b"DISCONNECT")) {
+            if frame.starts_with(b"SUBSCRIBE") {
+                let messages = (0..count).map(|id| format!("MESSAGE\nsubscription:s1\nack:{id}\n\n\0"));
+                write!(socket, "RECEIPT\nreceipt-id:s1x0\n\n\0{}", String::from_iter(messages)).unwrap();
+            }
+        }
+    });
+    url
+}
+
+#[test]
+fn a_link_that_ends_before_the_broker_has_read_the_last_frames_is_no_success() {
+    let send = stomp(&server_that_gives_no_last_receipt(0), &["send", "/queue/a", "--lines", "--unconfirmed"]);
+    assert_fails(&run(send, numbers(0..100).as_bytes()), 5, &["may be lost"]);
+    let listen = stomp(&server_that_gives_no_last_receipt(50), &["listen", "/queue/a", "--count", "50"]);
+    assert_fails(&run(listen, b""), 5, &["may be lost", "50 messages were written"]);
+}
+
+#[test]
+fn a_certificate_without_tls_is_refused() {
+    let broker = Broker::serve(&[]);
+    for flag in ["--ca-file", "--identity"] {
+        assert_fails(&broker.run(&["send", "/queue/a", "x", flag, "/dev/null"], ""), 2, &["has no TLS"]);
+    }
+    broker.assert_holds("/queue/a", "");
+}

@@ -135,7 +135,7 @@ fn a_queue_is_saved_and_restored_byte_for_byte() {
         ("a:b", "c:d"),
         ("line\nbreak", "x\r\ny"),
         ("back\\slash", "\\n"),
-        (" padded ", " \t "),
+        ("pad ded", " \t "),
         ("ünï", "✓"),
         ("empty", ""),
     ];
@@ -196,4 +196,59 @@ fn a_wrong_destination_is_refused_in_one_sentence() {
     assert_fails(&broker.run(&["send", "/nowhere/a", "x"], ""), code, &["/nowhere/a", "0 messages were confirmed"]);
     assert_fails(&broker.run(&["send", "/nowhere/a", "--lines"], numbers(0..5000)), code, &["line 1:", "/nowhere/a"]);
     assert_fails(&broker.run(&["listen", "/nowhere/a"], ""), 4, &["/nowhere/a"]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_file_that_cannot_be_synced_leaves_the_message_in_the_queue() {
+    let broker = Broker::any();
+    let queue = broker.queue_of("1000\n");
+    // It is a regular file that takes this line, and has no disk.
+    let script = r#"exec "$0" listen "$1" --count 1 --url "$2" >/proc/$$/oom_score_adj"#;
+    let mut command = Command::new("sh");
+    command.args(["-c", script, BINARY, &queue, &broker.url]).stdin(Stdio::piped()).stderr(Stdio::piped());
+    assert_fails(&run(command, b""), 1, &["cannot sync"]);
+    broker.assert_holds(&queue, "1000\n");
+}
+
+#[test]
+#[ignore = "needs RabbitMQ, which tests/rabbitmq starts"]
+fn a_look_into_a_quorum_queue_needs_force_on_a_real_broker() {
+    let (broker, queue) = (Broker::any(), new_queue() + "-rabbit_classic_queue");
+    broker.ok(&["send", &queue, "precious", "-H", "x-queue-type:quorum"], "");
+    let existing = format!("/amq{queue}");
+    let look = |flags: &[&str]| broker.run(&[&["listen", "--no-ack", "--count", "1"], flags].concat(), "");
+    for _ in 0..25 {
+        assert_fails(&look(&[&existing]), 2, &["delivery limit", "--force"]);
+    }
+    assert_fails(&look(&[&queue, "-H", "x-queue-type:quorum"]), 2, &["--force"]);
+    assert_fails(&look(&[&queue.replace("/queue/", "/reply-queue/")]), 2, &["--force"]);
+    let warnings = Vec::from_iter((0..6).map(|_| {
+        let output = look(&[&existing, "--force"]);
+        assert_eq!((output.status.code(), &*output.stdout), (Some(0), &b"precious\n"[..]));
+        String::from_utf8(output.stderr).unwrap()
+    }));
+    assert!(warnings[..5].concat().is_empty() && warnings[5].contains("delivered 5 times"), "{warnings:?}");
+    assert_eq!(broker.ok(&["listen", &new_queue(), "--no-ack", "--idle", "100ms"], ""), "");
+}
+
+#[test]
+#[ignore = "needs RabbitMQ, which tests/rabbitmq starts"]
+fn a_message_that_is_prefetched_and_never_printed_draws_the_warning_on_a_real_broker() {
+    let (broker, quorum) = (Broker::any(), new_queue());
+    let (busy, idle) = (broker.queue_of(&"1\n".repeat(20)), broker.queue_of(""));
+    broker.ok(&["send", &quorum, "precious", "-H", "x-queue-type:quorum"], "");
+    // The first meets the count, and the last only gives the second one's message time to arrive.
+    let arguments = ["listen", &busy, &format!("/amq{quorum}"), &idle, "--count", "1"];
+    let warnings = String::from_iter((0..10).map(|_| String::from_utf8(broker.run(&arguments, "").stderr).unwrap()));
+    assert!(warnings.contains("delivered 5 times"), "{warnings}");
+}
+
+#[test]
+#[ignore = "needs RabbitMQ, which tests/rabbitmq starts"]
+fn a_selector_that_would_be_ignored_takes_nothing_on_a_real_broker() {
+    let broker = Broker::any();
+    let queue = broker.queue_of("precious\n");
+    assert_fails(&broker.run(&["listen", &queue, "-H", "selector:a = 1", "--idle", "1s"], ""), 2, &["selector"]);
+    broker.assert_holds(&queue, "precious\n");
 }

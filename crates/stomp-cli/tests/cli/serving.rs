@@ -1,3 +1,5 @@
+mod neighbours;
+
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
@@ -34,6 +36,30 @@ fn ten_thousand_idle_connections_are_held() {
         assert!(kib < 8 * COUNT);
     }
     sockets.iter_mut().for_each(|socket| exchange(socket, "SEND\ndestination:/topic/a\nreceipt:r\n\n\0", "RECEIPT"));
+}
+
+#[test]
+#[cfg(unix)]
+fn sigterm_says_goodbye_to_the_clients() {
+    let broker = Broker::serve(&[]);
+    let mut socket = TcpStream::connect(&broker.url["tcp://".len()..]).unwrap();
+    socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    socket.write_all(b"CONNECT\naccept-version:1.2\n\n\0").unwrap();
+    socket.read_exact(&mut [0; 9]).unwrap();
+    let process = broker.process.unwrap();
+    let kill = format!("kill -TERM {}", process.id());
+    assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    assert!(std::io::read_to_string(socket).unwrap().contains("ERROR\nmessage:the broker is shutting down\n"));
+    assert_eq!(process.end(), (0, String::new()));
+}
+
+#[test]
+fn a_send_to_a_user_who_can_never_log_in_is_refused() {
+    let mut broker = Broker::serve(&["--login", "dev:secret"]);
+    broker.url = broker.url.replace("//", "//dev:secret@");
+    broker.client().send("/user/dev/queue/mail", "hello").unwrap();
+    let error = broker.client().send("/user/ann/queue/mail", "hello").unwrap_err();
+    assert!(error.to_string().contains("not allowed to send to /user/ann/"), "{error}");
 }
 
 #[test]
