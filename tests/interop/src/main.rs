@@ -84,9 +84,11 @@ async fn main() -> Result<ExitCode> {
         match name.as_str() {
             "front" => return front::serve(&arguments.next().unwrap_or_default()).await,
             "server" => cases.extend(cases::of_our_server()),
+            // It takes too little for the other cases.
+            "activemq-ws" => cases.push(client::text_only_case(Peer::named(&name)?)),
             name => {
                 let peer = Peer::named(name)?;
-                cases.extend(cases::of(peer)?.into_iter().chain(client::cases(peer)));
+                cases.extend(cases::of(peer)?.into_iter().chain(client::cases(peer)?));
             }
         }
     }

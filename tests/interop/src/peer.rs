@@ -29,6 +29,7 @@ const PEERS: &[Peer] = &[
     Peer { name: "rabbitmq4-hidden", broker: Broker::RabbitMq, scheme: "tcp", offset: 25 },
     Peer { name: "activemq", broker: Broker::ActiveMq, scheme: "tcp", offset: 33 },
     Peer { name: "activemq6", broker: Broker::ActiveMq, scheme: "tcp", offset: 37 },
+    Peer { name: "activemq-ws", broker: Broker::ActiveMq, scheme: "ws", offset: 38 },
     Peer { name: "artemis", broker: Broker::Artemis, scheme: "tcp", offset: 43 },
     Peer { name: "artemis-ws", broker: Broker::Artemis, scheme: "ws", offset: 43 },
     Peer { name: "artemis-hidden", broker: Broker::Artemis, scheme: "tcp", offset: 44 },
@@ -58,11 +59,6 @@ impl Peer {
 
     pub fn is_websocket(self) -> bool {
         self.scheme.starts_with("ws")
-    }
-
-    /// Web STOMP in RabbitMQ 3 closes before it has written the receipt for DISCONNECT.
-    pub fn drops_last_receipt(self) -> bool {
-        self.name.starts_with("rabbitmq-ws")
     }
 
     /// Whether a queue keeps messages while it has no subscriber.
@@ -104,6 +100,10 @@ pub fn port(offset: u16) -> u16 {
 
 pub fn setting(name: &str) -> String {
     env::var(name).unwrap_or_else(|_| panic!("{name} is not set: start these tests with tests/interop/run"))
+}
+
+pub fn number(name: &'static str, default: u64) -> Result<u64> {
+    env::var(name).map_or(Ok(default), |text| text.parse()).context(name)
 }
 
 /// The library's defaults, and the login.

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use stomp_proto::client::{Config, Connected, EndReason, Event, Message, Outcome, SubscriptionState, Unreadable};
-use stomp_proto::{AckMode, Body, Cause, Client, CloseReason, Connection, Options, State, SubscriptionId};
-use stomp_tokio::{Driver, Endpoint, Stream};
+use stomp_proto::{AckMode, Body, Client, CloseReason, Connection, Options, State, SubscriptionId};
+use stomp_tokio::{Driver, Endpoint, Transport};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::peer::{Peer, guest};
@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(45);
 /// How long to listen for a message that must not come.
 pub const QUIET: Duration = Duration::from_millis(300);
 
-pub type AnyDriver = Driver<Client, Box<dyn Stream>>;
+pub type AnyDriver = Driver<Client, Box<dyn Transport>>;
 
 pub struct Session {
     pub driver: AnyDriver,
@@ -239,8 +239,7 @@ impl Session {
                 break error.downcast()?;
             }
         };
-        let is_excused = self.peer.drops_last_receipt() && matches!(reason.cause(), Cause::EofBeforeReceipt);
-        ensure!(reason.is_graceful() || is_excused, "{reason}");
+        ensure!(reason.is_graceful(), "{reason}");
         ensure!(self.driver.next().await.is_none(), "an event came after Closed");
         Ok(self.outcomes)
     }

@@ -26,7 +26,15 @@ impl Sequence {
         if self.note(format!("send {body} to {target}"), call, result).is_ok() {
             self.session().refusals.extend(refusal);
             let queue = refusal.is_none().then_some(queue);
-            self.history.messages.push(Sent { queue, call, last_delivery: None, removals: Vec::new(), is_left: false });
+            let makes_broker_close = refusal.is_some_and(|refusal| self.history.closes_for(refusal));
+            self.history.messages.push(Sent {
+                queue,
+                makes_broker_close,
+                call,
+                last_delivery: None,
+                removals: Vec::new(),
+                is_left: false,
+            });
         }
     }
 
@@ -151,7 +159,10 @@ impl Sequence {
     fn draw_receipt(&mut self, tenths: u8) -> (Call, Options<'static>) {
         let receipt = (self.random.u8(..10) < tenths).then_some(self.history.receipts.len());
         let options = receipt.map_or(Options::new(), |tag| Options::new().receipt(tag as u64));
-        (Call { receipt, transaction: None, session: self.history.current_session() }, options)
+        (
+            Call { time: self.history.log.len(), receipt, transaction: None, session: self.history.current_session() },
+            options,
+        )
     }
 
     fn draw_options(&mut self, within: Option<usize>) -> (Call, Options<'static>) {

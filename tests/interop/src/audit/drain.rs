@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use stomp_proto::AckMode;
 use stomp_proto::client::Message;
+use tokio::time::error::Elapsed;
 use tokio::time::timeout;
 
 use super::events::number_of;
@@ -23,8 +24,10 @@ pub async fn judge(peer: Peer, mut history: History) -> History {
     }
     let (drained, verdict) = (drain(peer, &mut history).await, history.verdict());
     let may_be_held = peer.broker == Broker::Artemis && (0..history.sessions.len()).any(|s| history.is_doomed(s));
-    if (drained.is_err() || !verdict.missing.is_empty()) && may_be_held && peer.can_restart() && !history.has_restarted
-    {
+    // A dead consumer can hold a message or a marker, and explains nothing else.
+    let is_only_late = verdict.wrong.is_empty()
+        && drained.as_ref().map_or_else(|error| error.is::<Elapsed>(), |()| !verdict.missing.is_empty());
+    if is_only_late && may_be_held && peer.can_restart() && !history.has_restarted {
         history.allowances.push(Allowance::HeldUntilRestart);
         return history;
     }
@@ -42,18 +45,18 @@ async fn drain(peer: Peer, history: &mut History) -> Result<()> {
     for queue in &history.queues {
         session.connection().subscribe(&queue.name, AckMode::Auto)?;
     }
-    read_to_markers(&mut session, history).await?;
+    read_drain_to_markers(&mut session, history).await?;
     while !history.verdict().missing.is_empty()
         && let Ok(message) = timeout(PUT_BACK, session.message()).await
     {
         note(history, &message?)?;
     }
     // Once more, for what was put back behind the first markers.
-    read_to_markers(&mut session, history).await?;
+    read_drain_to_markers(&mut session, history).await?;
     session.close().await.map(drop)
 }
 
-async fn read_to_markers(session: &mut Session, history: &mut History) -> Result<()> {
+async fn read_drain_to_markers(session: &mut Session, history: &mut History) -> Result<()> {
     let (mut awaited, marker) = (history.queues.len(), new_name());
     for queue in &history.queues {
         session.send(&queue.name, &marker).await?;

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use stomp_proto::client::{Broker, EndReason, Event, Message};
-use stomp_proto::{CloseReason, Frame, SubscriptionId};
+use stomp_proto::{AckMode, CloseReason, Frame, SubscriptionId};
 
 use super::history::Session;
 use super::sequence::{Delivery, Sequence};
@@ -76,7 +76,8 @@ impl Sequence {
 
     fn on_error(&mut self, error: &Frame) -> Result<()> {
         self.log(format!("! ERROR {}", error.summary()));
-        if self.history.broker == Broker::RabbitMq && has_words(error, "no current subscription with tag") {
+        let has_auto = self.history.queues.iter().any(|queue| queue.mode == AckMode::Auto && queue.was_interrupted);
+        if self.history.broker == Broker::RabbitMq && has_auto && has_words(error, "no current subscription with tag") {
             self.history.allowances.push(Allowance::InFlightAtUnsubscribe);
             return Ok(());
         }

@@ -36,6 +36,7 @@ pub struct Queue {
 pub struct Sent {
     /// `None` if the broker is bound to refuse it.
     pub queue: Option<usize>,
+    pub makes_broker_close: bool,
     pub call: Call,
     pub last_delivery: Option<usize>,
     pub removals: Vec<Removal>,
@@ -53,6 +54,7 @@ pub struct Removal {
 
 #[derive(Clone, Copy)]
 pub struct Call {
+    pub time: usize,
     pub receipt: Option<usize>,
     pub transaction: Option<usize>,
     pub session: usize,

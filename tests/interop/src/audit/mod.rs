@@ -9,15 +9,14 @@ mod sequence;
 mod verdict;
 
 use std::collections::BTreeMap;
-use std::env;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use futures_util::{StreamExt, stream};
 
 use crate::Case;
-use crate::peer::Peer;
+use crate::peer::{Peer, number};
 use history::History;
 use sequence::Sequence;
 
@@ -27,7 +26,6 @@ const AT_ONCE: usize = 24;
 const SHOWN: usize = 3;
 
 pub fn case(peer: Peer) -> Result<Case> {
-    let number = |name, default| env::var(name).map_or(Ok(default), |text| text.parse::<u64>()).context(name);
     let (first, count) = (number("AUDIT_SEED", 1)?, number("AUDIT_SEQUENCES", 40)?);
     let case = Case::new(peer.name, format!("audit of {count} sequences"), run(peer, first..first + count));
     Ok(Case { limit: Duration::from_secs(180 + 3 * count), ..case.alone() })

@@ -3,7 +3,7 @@
 use stomp_proto::AckMode;
 use stomp_proto::client::{Broker, Outcome, UnknownReason};
 
-use super::history::{History, Removal, Sent};
+use super::history::{Call, History, Removal, Sent};
 
 /// Artemis moves a message to its dead-letter queue after this many deliveries.
 const ARTEMIS_DELIVERY_LIMIT: usize = 10;
@@ -17,9 +17,9 @@ pub enum Allowance {
     NotPersistent,
     /// Artemis counts each connection that ends with a message unacked toward that message's limit.
     DeliveryLimit,
-    /// RabbitMQ confirms an ACK that follows a frame for which it is about to close, and drops it.
+    /// RabbitMQ confirms an ACK that follows a SEND with no receipt for which it is about to close, and drops it.
     AckBehindRefusal,
-    /// RabbitMQ sends an ERROR for each message that was in flight at UNSUBSCRIBE.
+    /// RabbitMQ sends an ERROR for each message of an `Auto` subscription that was in flight at UNSUBSCRIBE.
     InFlightAtUnsubscribe,
     /// A broker that is closing for one refusal also refuses the frames behind it.
     WhileClosing,
@@ -98,12 +98,22 @@ impl History {
             if self.confirmed_at(*call).is_none_or(|time| !message.is_left && message.last_delivery < Some(time)) {
                 continue;
             }
-            if self.broker == Broker::RabbitMq && self.is_doomed(call.session) {
+            if self.broker == Broker::RabbitMq && self.follows_unwatched_refusal(*call) {
                 verdict.allowances.push(Allowance::AckBehindRefusal);
             } else {
                 verdict.wrong.push(format!("m{number} came again after a confirmed ack or discard"));
             }
         }
+    }
+
+    /// The client confirms no ack behind a send that has a receipt, as each one in a transaction has.
+    fn follows_unwatched_refusal(&self, ack: Call) -> bool {
+        let is_unwatched = |send: Call| send.receipt.or(send.transaction).is_none() && send.session == ack.session;
+        // A transaction's acks are written later than they were called for.
+        let is_before = |send: Call| send.time < ack.time || ack.transaction.is_some();
+        self.messages
+            .iter()
+            .any(|message| message.makes_broker_close && is_unwatched(message.call) && is_before(message.call))
     }
 
     /// Each receipt has an outcome, and is in doubt only if something disturbed its session.

@@ -5,7 +5,7 @@ use std::pin::pin;
 
 use anyhow::{Context, Result, bail, ensure};
 use stomp_proto::{AckMode, Connection, Options, Role, client, server};
-use stomp_tokio::{Driver, Endpoint, Stream, WebSocket};
+use stomp_tokio::{Driver, Endpoint, Transport, WebSocket};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex, split};
 use tokio::net::TcpListener;
 
@@ -54,7 +54,7 @@ fn body(number: u64) -> Vec<u8> {
     }
 }
 
-async fn talk(connection: Connection<stomp_proto::Client>, stream: impl Stream) -> Result<()> {
+async fn talk(connection: Connection<stomp_proto::Client>, stream: impl Transport) -> Result<()> {
     let (mut driver, mut received, mut confirmed) = (Driver::new(connection, stream), 0, 0);
     driver.connection.subscribe("echo", AckMode::ClientIndividual)?;
     while let Some(event) = next_with_cancels(&mut driver).await {
@@ -80,7 +80,7 @@ async fn talk(connection: Connection<stomp_proto::Client>, stream: impl Stream) 
 }
 
 /// Drops the driver's future each time that it has to wait, also in the middle of a write.
-async fn next_with_cancels<R: Role>(driver: &mut Driver<R, impl Stream>) -> Option<R::Event> {
+async fn next_with_cancels<R: Role>(driver: &mut Driver<R, impl Transport>) -> Option<R::Event> {
     poll_fn(|cx| pin!(driver.next()).poll(cx)).await
 }
 

@@ -11,11 +11,11 @@ use super::url_at;
 use crate::peer::{Peer, new_name, new_queue, setting};
 use crate::session::expect_stored;
 
-async fn connect(peer: Peer) -> Result<Client> {
+pub async fn connect(peer: Peer) -> Result<Client> {
     Ok(Client::connect(url_at(peer, peer.port())).await?)
 }
 
-async fn next(subscription: &mut Subscription) -> Result<Message> {
+pub async fn next(subscription: &mut Subscription) -> Result<Message> {
     Ok(subscription.next().await.context("the stream has ended")??)
 }
 

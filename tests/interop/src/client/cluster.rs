@@ -62,7 +62,7 @@ async fn fail_over() -> Result<()> {
     };
     let (_, (), deliveries) = tokio::try_join!(try_join_all((0..64).map(|_| send())), kill, consume)?;
     let status = client.status().borrow().clone();
-    ensure!(matches!(&status, Status::Connected { address } if *address != urls[0]), "{status:?}");
+    ensure!(matches!(&status, Status::Connected { address, .. } if *address != urls[0]), "{status:?}");
     eprintln!(
         "cluster: {:.0?}, {} duplicates, {status:?}, {:?}",
         started.elapsed(),

@@ -1,16 +1,21 @@
 //! The live cases of `stomp-tokio`.
 
+mod backlog;
 mod calls;
 mod cluster;
+mod guards;
+mod programs;
 mod service;
 
 use std::env;
 use std::time::Duration;
 
+use anyhow::Result;
+
 use crate::peer::{Broker, Peer};
 use crate::{Case, faults};
 
-pub fn cases(peer: Peer) -> Vec<Case> {
+pub fn cases(peer: Peer) -> Result<Vec<Case>> {
     let (name, mut cases) = (peer.name, Vec::new());
     if !peer.stores() {
         cases.push(Case::new(name, "client: unconfirmed", calls::unconfirmed(peer)));
@@ -39,6 +44,51 @@ pub fn cases(peer: Peer) -> Vec<Case> {
         let case = Case::new(name, "100000 through faults", faults::run(peer)).waiting();
         let is_left_out = name != "rabbitmq4" && env::var_os("INTEROP_CASE").is_none();
         cases.push(Case { limit: Duration::from_secs(900), ..case.skipped_if(is_left_out, "set INTEROP_CASE=faults") });
+    }
+    if matches!(name, "rabbitmq4" | "activemq6" | "artemis") {
+        cases.push(programs::case(peer)?);
+    }
+    cases.extend(of_backlogs(peer).into_iter().chain(of_guards(peer)));
+    Ok(cases)
+}
+
+pub fn text_only_case(peer: Peer) -> Case {
+    Case::new(peer.name, "client: text up to 64 KiB", guards::text_only(peer))
+}
+
+fn of_backlogs(peer: Peer) -> Vec<Case> {
+    let (name, mut cases) = (peer.name, Vec::new());
+    if peer.stores() && !name.ends_with("-hidden") {
+        cases.push(Case::new(name, "client: take one and leave", backlog::take_one_and_leave(peer)));
+        cases.push(Case::new(name, "client: reused id", backlog::reused_id(peer)));
+    }
+    if peer.stores() && peer.broker == Broker::RabbitMq && !name.ends_with("-hidden") {
+        cases.push(Case::new(name, "client: last acks, quorum", backlog::last_acks_of_a_quorum_queue(peer)));
+    }
+    if peer.is_main() && peer.broker == Broker::ActiveMq {
+        cases.push(Case::new(name, "client: slow subscriber", backlog::slow_subscriber(peer)));
+    }
+    if name == "rabbitmq4" {
+        cases.push(Case::new(name, "client: reset when not read", backlog::reset_when_not_read(peer)).waiting());
+        for (kind, count) in [("queue", 150), ("topic", 120)] {
+            let case = Case::new(name, format!("client: long jobs, {kind}"), backlog::long_jobs(peer, kind, count));
+            let case = case.waiting().skipped_if(env::var_os("INTEROP_CASE").is_none(), "set INTEROP_CASE='long jobs'");
+            cases.push(Case { limit: Duration::from_secs(400), ..case });
+        }
+    }
+    cases
+}
+
+fn of_guards(peer: Peer) -> Vec<Case> {
+    let (name, mut cases) = (peer.name, Vec::new());
+    if peer.is_main() && peer.stores() && peer.broker != Broker::Plain {
+        cases.push(Case::new(name, "client: dead letter", guards::dead_letter(peer)));
+        cases.push(Case::new(name, "client: unreadable, cumulative", guards::unreadable_in_client_mode(peer)));
+        cases.push(Case::new(name, "client: ignored headers", guards::ignored_headers(peer)));
+    }
+    if peer.is_main() && peer.broker == Broker::RabbitMq {
+        cases.push(Case::new(name, "client: deleted queue", guards::deleted_queue(peer)));
+        cases.push(Case::new(name, "client: look probe", guards::look_probe(peer)));
     }
     cases
 }
