@@ -27,6 +27,7 @@ class _Settings(_Login, total=False):
     heart_beat: tuple[int, int]
     reconnect_delay: tuple[int, int]
     double_backslashes: bool
+    spring_relay: bool
     one_frame_per_buffer: bool
     handshake_timeout: int
     receipt_timeout: int

@@ -14,7 +14,7 @@ from typing import Any
 from adapter import Adapter, Event, RefusedError
 from transcript import Transcript, show_bytes, show_value
 
-ROOT = Path(__file__).resolve().parents[3]
+ROOT = Path(__file__).resolve().parents[2]
 Connect = Callable[[dict[str, Any]], Adapter]
 
 

@@ -54,6 +54,10 @@ typedef enum {
   // The one refusal that changes something: the transaction can then only be aborted.
   STOMP_STATUS_CANNOT_SETTLE,
   STOMP_STATUS_TRANSACTION_FAILED,
+  STOMP_STATUS_COVERS_UNREADABLE,
+  // The broker would drop the message or ignore a header.
+  STOMP_STATUS_UNSUPPORTED,
+  STOMP_STATUS_QUEUE_GONE,
 } StompStatus;
 
 // What came of an ack, a nack or a discard.

@@ -43,6 +43,10 @@ pub enum StompStatus {
     /// The one refusal that changes something: the transaction can then only be aborted.
     CannotSettle,
     TransactionFailed,
+    CoversUnreadable,
+    /// The broker would drop the message or ignore a header.
+    Unsupported,
+    QueueGone,
 }
 
 #[derive(Clone, Copy)]
@@ -112,6 +116,9 @@ fn status_of(error: Error) -> StompStatus {
         Error::NackInTransaction => StompStatus::NackInTransaction,
         Error::CannotSettle => StompStatus::CannotSettle,
         Error::TransactionFailed => StompStatus::TransactionFailed,
+        Error::CoversUnreadable => StompStatus::CoversUnreadable,
+        Error::Unsupported(_) => StompStatus::Unsupported,
+        Error::QueueGone => StompStatus::QueueGone,
         _ => StompStatus::Other,
     }
 }

@@ -11,7 +11,7 @@ import { showBytes, showFrame, showValue, Transcript } from "./transcript.js";
 /** @import { AckToken, Frame, StompError, StompEvent, Subscription, Transaction } from "stomp-proto-wasm" */
 /** @typedef {{ name: string, config?: object, steps: any[][] }} Scenario */
 
-const ROOT = new URL("../../../../", import.meta.url);
+const ROOT = new URL("../../../", import.meta.url);
 
 /** @param {string} name */
 const camelCase = (name) => name.replace(/_(.)/g, (_, letter) => letter.toUpperCase());

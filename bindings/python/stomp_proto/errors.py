@@ -139,6 +139,24 @@ class TransactionFailedError(StompError):
     code = "transaction-failed"
 
 
+class CoversUnreadableError(StompError):
+    """The broker's cumulative ack would settle an unreadable message along with the others."""
+
+    code = "covers-unreadable"
+
+
+class UnsupportedError(StompError):
+    """The broker would drop the message or ignore a header."""
+
+    code = "unsupported"
+
+
+class QueueGoneError(StompError):
+    """The broker has said that the queue is gone, and would confirm a send to it all the same."""
+
+    code = "queue-gone"
+
+
 _KINDS = {kind.code: kind for kind in StompError.__subclasses__()}
 
 

@@ -71,7 +71,7 @@ class SubscriptionEnded:
     """A subscription has ended without `unsubscribe`, and will not be replayed."""
 
     subscription: Subscription
-    code: Literal["error", "unwritable"]
+    code: Literal["error", "unwritable", "unsupported"]
     description: str
     frame: Frame | None
 

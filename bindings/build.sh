@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Sourced by `run`, `bench` and `wasm/pack`: installs the tools that are missing, and builds each binding.
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
-root=$(cd "$here/../.." && pwd)
+root=$(cd "$here/.." && pwd)
 CARGO_TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-$root/target/bindings}")
 out=$CARGO_TARGET_DIR
 libraries=$out/bindings
