@@ -11,7 +11,7 @@ mod sending;
 mod session;
 mod tables;
 
-pub use brokers::{Broker, LookProbe, Pacing};
+pub use brokers::{Broker, LookProbe, Pacing, Storage};
 pub use config::Config;
 pub use events::{
     AckToken, Connected, EndReason, Event, Message, Outcome, Settled, SubscriptionState, UnknownReason, Unreadable,

@@ -99,6 +99,9 @@ pub enum Error {
         "the broker has said that this queue is gone, and would drop the message: reconnect, or make it and subscribe"
     )]
     QueueGone,
+    /// A durable subscription lacks a client id, a name or a topic. The text says which.
+    #[error("{0}")]
+    InvalidDurable(&'static str),
     /// There is no setting of that name, or the values do not suit it.
     #[error("{name:?} is no setting, or its values do not suit it")]
     InvalidSetting {
@@ -147,6 +150,7 @@ impl Error {
             Self::CoversUnreadable => "covers-unreadable",
             Self::Unsupported(_) => "unsupported",
             Self::QueueGone => "queue-gone",
+            Self::InvalidDurable(_) => "invalid-durable",
             Self::InvalidSetting { .. } => "invalid-setting",
             Self::NoVersions => "no-versions",
             Self::NoConnectWaiting => "no-connect-waiting",

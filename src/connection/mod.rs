@@ -15,6 +15,7 @@ mod ledger;
 mod link;
 mod observe;
 mod options;
+mod portable;
 mod role;
 mod slot;
 mod state;
@@ -43,6 +44,7 @@ pub(crate) use {
     ledger::{Entry, Ledger},
     link::Link,
     options::{Headers, NO_OPTIONS, is_reserved},
+    portable::{Addressee, Terms, Ttl},
     role::Session,
     slot::{Key, Slot, kind},
     table::{List, Table},

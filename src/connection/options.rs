@@ -1,12 +1,12 @@
-use alloc::{borrow::Cow, string::String, vec::Vec};
+use alloc::{borrow::Cow, boxed::Box, string::String, vec::Vec};
 use core::fmt;
 
 use smallvec::SmallVec;
 
-use super::{Error, TransactionId};
+use super::{Error, Terms, TransactionId, Ttl};
 use crate::wire::{Command, EncodeError, Excerpt, Frame, Text, Version, Writer};
 
-/// Extras for one command: headers, a receipt, a transaction, a prefetch limit.
+/// Extras for one command: headers, a receipt, a transaction, a prefetch limit, and the portable options.
 ///
 /// ```
 /// # use stomp_proto::Options;
@@ -20,6 +20,8 @@ pub struct Options<'a> {
     pub(crate) transaction: Option<TransactionId>,
     pub(crate) prefetch: Option<u32>,
     pub(crate) is_prefetch_a_hint: bool,
+    pub(crate) ttl: Option<Ttl>,
+    pub(crate) terms: Option<Box<Terms>>,
     /// With the function that writes it, so that firmware that never forwards does not link it.
     forwarded: Option<(&'a Frame, WriteForwarded)>,
     omits_content_length: bool,
@@ -63,6 +65,8 @@ impl<'a> Options<'a> {
             transaction: None,
             prefetch: None,
             is_prefetch_a_hint: false,
+            ttl: None,
+            terms: None,
             forwarded: None,
             omits_content_length: false,
         }
@@ -140,6 +144,10 @@ impl<'a> Options<'a> {
             "receipt"
         } else if self.prefetch.is_some() && command != Command::Subscribe {
             "prefetch"
+        } else if self.ttl.is_some() && command != Command::Send {
+            "ttl"
+        } else if let Some(terms) = self.terms.as_ref().filter(|_| command != Command::Subscribe) {
+            if terms.durable.is_some() { "durable" } else { "selector" }
         } else {
             return Ok(());
         };

@@ -3,7 +3,7 @@ use stomp_proto::client::{AckToken, Broker, Config, Event};
 use stomp_proto::{AckMode, Client, Connection, Error, Frame, Options, SubscriptionId, TransactionId};
 
 use super::replay::Player;
-use super::settings::{bytes, fields, nth, shared_option, text};
+use super::settings::{bytes, fields, millis, nth, number, shared_option, text};
 use super::transcript::{show_bytes, show_frame};
 
 #[derive(Default)]
@@ -29,6 +29,9 @@ impl ClientPlayer {
         fields(step.as_array().unwrap().last().unwrap()).fold(Options::new(), |options, (key, value)| match key {
             "transaction" => options.transaction(nth(&self.transactions, value)),
             "forward" => options.forward(&nth(&self.messages, value).0),
+            "durable" => options.durable(text(value)),
+            "selector" => options.selector(text(value)),
+            "ttl" => options.ttl(millis(&value[0]), millis(&value[1])),
             _ => shared_option(options, key, value),
         })
     }
@@ -92,6 +95,8 @@ impl Player for ClientPlayer {
             "can_send" => return Ok(connection.can_send().to_string()),
             "unsubscribe" => connection.unsubscribe_with(nth(&self.subscriptions, &step[1]), &options)?,
             "unsubscribe_id" => connection.unsubscribe_id(text(&step[1]), &options)?,
+            "remove_durable" => connection.remove_durable(text(&step[1]), text(&step[2]), &options)?,
+            "flush" => connection.flush(number(&step[1]))?,
             "send" => connection.send_with(text(&step[1]), bytes(&step[2]), &options)?,
             "commit" => connection.commit_with(nth(&self.transactions, &step[1]), &options)?,
             "abort" => connection.abort_with(nth(&self.transactions, &step[1]), &options)?,

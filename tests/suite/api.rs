@@ -339,7 +339,7 @@ fn a_failed_dial_counts_no_frame() {
 #[test]
 fn each_broker_has_its_name_and_its_way_to_reply_and_to_browse() {
     use client::Broker::{self, *};
-    let all = [RabbitMq, ActiveMq, Artemis, Vertx, Spring, Plain];
+    let all = [RabbitMq, ActiveMq, Artemis, Vertx, Spring, StompBroker, Plain];
     assert_eq!(all.map(|broker| Broker::from_name(broker.code())), all.map(Some));
     let those = |test: fn(Broker) -> bool| all.into_iter().filter(|&broker| test(broker)).collect::<Vec<_>>();
     assert_eq!(those(|broker| !broker.sends_receipts()), [Spring]);

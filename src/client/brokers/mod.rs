@@ -1,12 +1,17 @@
 //! The brokers' habits, and what follows from them alone.
 
+mod features;
 mod forwarding;
 mod look;
+mod portable;
 mod profile;
+mod storage;
 
 pub use look::LookProbe;
+pub(crate) use portable::{CLIENT_ID, DurableName, NO_CLIENT_ID};
 pub(crate) use profile::*;
 pub use profile::{Broker, Pacing};
+pub use storage::Storage;
 
 use crate::wire::{Frame, Quirks, Version};
 

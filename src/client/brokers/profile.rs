@@ -1,5 +1,6 @@
 //! What the client knows about particular brokers, as one table. `docs/brokers.md` describes the
-//! behaviour behind each entry, and `forwarding.rs` has the names of the brokers' own headers.
+//! behaviour behind each entry. `features.rs` has what each broker offers, and `forwarding.rs` the
+//! names of the brokers' own headers.
 //!
 //! A new broker is a variant, a row and its line in `profile`. A new habit is a field, which
 //! `PLAIN` switches off, and the code that reads it.
@@ -26,6 +27,8 @@ pub enum Broker {
     /// Spring's simple broker. It does not name itself, so a server that sends neither `server`
     /// nor `session` is taken for it until that server confirms something.
     Spring,
+    /// The crate `stomp-broker`.
+    StompBroker,
     /// Any other server. It is expected to follow the specification.
     Plain,
 }
@@ -33,7 +36,7 @@ pub enum Broker {
 impl Broker {
     /// `Plain` stays last, so that a broker that is missing here does not compile.
     pub(crate) const ALL: [Self; Self::Plain as usize + 1] =
-        [Self::RabbitMq, Self::ActiveMq, Self::Artemis, Self::Vertx, Self::Spring, Self::Plain];
+        [Self::RabbitMq, Self::ActiveMq, Self::Artemis, Self::Vertx, Self::Spring, Self::StompBroker, Self::Plain];
 
     pub(crate) fn profile(self) -> &'static Profile {
         match self {
@@ -42,6 +45,7 @@ impl Broker {
             Self::Artemis => &ARTEMIS,
             Self::Vertx => &VERTX,
             Self::Spring => &SPRING,
+            Self::StompBroker => &STOMP_BROKER,
             Self::Plain => &PLAIN,
         }
     }
@@ -101,6 +105,8 @@ pub(crate) struct Answers {
     pub(crate) drops_acks_after_error: Option<Version>,
     /// The `message` of an ERROR that a correct client can draw, and that refuses nothing.
     pub(crate) harmless_error: Option<&'static str>,
+    /// How the `message` starts with which it refuses to remove a durable subscription that is not there.
+    pub(crate) nothing_to_remove: Option<&'static &'static str>,
 }
 
 /// Whether it may close without the receipt for DISCONNECT.
@@ -146,8 +152,8 @@ pub(crate) struct Acks {
     pub(crate) own_header_is_last: bool,
     /// It holds acks back under load, and drops them at DISCONNECT unless an UNSUBSCRIBE comes first.
     pub(crate) need_unsubscribe: bool,
-    /// A publisher can set `redelivered`, so it counts only under this prefix or with this header in SUBSCRIBE.
-    pub(crate) redelivers_only: Option<&'static (&'static str, &'static str)>,
+    /// A publisher can set `redelivered`, so it counts only under this prefix or in a durable subscription.
+    pub(crate) redelivers_only: Option<&'static &'static str>,
 }
 
 /// What a NACK does.
@@ -198,6 +204,8 @@ pub(crate) struct Destinations {
     pub(crate) stream: Option<&'static Stream>,
     pub(crate) prefetch: Option<&'static Prefetch>,
     pub(crate) ignored_headers: &'static [IgnoredHeader],
+    /// The header of a durable subscription, if it takes that without a client id and then keeps nothing.
+    pub(crate) durable_header: Option<&'static &'static str>,
     /// The header that makes a subscription a browser, and its value in the last message.
     pub(crate) browser: Option<&'static (&'static str, &'static str)>,
     /// It delivers long after UNSUBSCRIBE. A queue's messages go only to it, or to a name with one of these characters.
@@ -251,7 +259,7 @@ pub(crate) struct Prefetch {
     /// What one message counts as.
     pub(crate) unit: u32,
     pub(crate) max: u32,
-    /// For a destination with this prefix it drops most of what waits beyond the limit.
+    /// For a destination with this prefix it drops most of what waits beyond the limit, unless that is durable.
     pub(crate) lossy_prefix: Option<&'static str>,
 }
 
@@ -297,6 +305,7 @@ const PLAIN: Profile = Profile {
         names_refusals: false,
         drops_acks_after_error: None,
         harmless_error: None,
+        nothing_to_remove: None,
     },
     sends: Sends { persistence: Persistence::Nothing, max_priority: None, numeric_headers: "", short_headers: "" },
     acks: Acks {
@@ -319,6 +328,7 @@ const PLAIN: Profile = Profile {
         stream: None,
         prefetch: Some(&COUNT),
         ignored_headers: &[],
+        durable_header: None,
         browser: None,
         late_queue: None,
         reply_prefix: "/temp-queue/",
@@ -394,14 +404,14 @@ const ACTIVEMQ: Profile = Profile {
     code: "activemq",
     identity: Identity::Named("ActiveMQ/", |_| false),
     framing: Framing { unescapes_in_1_0: true, websocket: WholeTextFrames(64 << 10), ..PLAIN.framing },
-    answers: Answers { names_refusals: true, ..PLAIN.answers },
+    answers: Answers {
+        names_refusals: true,
+        nothing_to_remove: Some(&"No durable subscription exists"),
+        ..PLAIN.answers
+    },
     sends: JMS_SENDS,
     // A cumulative ack would cover the acks that wait for an earlier transaction's COMMIT.
-    acks: Acks {
-        takes_nack_in_transaction: false,
-        redelivers_only: Some(&("/queue/", "activemq.subscriptionName")),
-        ..JMS_ACKS
-    },
+    acks: Acks { takes_nack_in_transaction: false, redelivers_only: Some(&"/queue/"), ..JMS_ACKS },
     commit: CommitOrder::AfterSends,
     destinations: Destinations {
         prefetch: Some(&Prefetch {
@@ -410,6 +420,7 @@ const ACTIVEMQ: Profile = Profile {
             max: i16::MAX as u32,
             lossy_prefix: Some("/topic/"),
         }),
+        durable_header: Some(&"activemq.subscriptionName"),
         browser: Some(&("browser", "end")),
         late_queue: Some(&("/queue/", b"*>,?")),
         ..PLAIN.destinations
@@ -454,6 +465,13 @@ const VERTX: Profile = Profile {
     framing: Framing { escapes_in_1_0: true, misreads_zero_length: true, websocket: WholeFrames, ..PLAIN.framing },
     acks: Acks { needs_id: true, nack: Nack::Drops, ..PLAIN.acks },
     destinations: Destinations { prefetch: None, ..PLAIN.destinations },
+    ..PLAIN
+};
+
+const STOMP_BROKER: Profile = Profile {
+    broker: Broker::StompBroker,
+    code: "stomp-broker",
+    identity: Identity::Named("stomp-broker/", |_| false),
     ..PLAIN
 };
 

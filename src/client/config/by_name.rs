@@ -32,6 +32,7 @@ fn with_setting(config: Config, name: &str, values: &[&str]) -> Option<Config> {
     Some(match (name, values) {
         ("broker", &[name]) => config.broker(Broker::from_name(name)?),
         ("credentials", &[login, passcode]) => config.credentials(login, passcode),
+        ("client_id", &[id]) => config.client_id(id),
         ("host", []) => config.without_host(),
         ("host", &[host]) => config.host(host),
         ("headers", _) => match values.as_chunks() {

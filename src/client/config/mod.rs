@@ -3,7 +3,7 @@ mod by_name;
 use alloc::{borrow::Cow, boxed::Box, string::String};
 use core::time::Duration;
 
-use crate::client::brokers::Broker;
+use crate::client::brokers::{Broker, CLIENT_ID};
 use crate::client::role::Client;
 use crate::client::tables::Settings;
 use crate::connection::{Chosen, Headers, Millis, SharedSettings};
@@ -79,7 +79,14 @@ impl Config {
         self
     }
 
-    /// Adds a header to CONNECT, such as `client-id`.
+    /// The name by which the broker knows this client, which a durable subscription needs.
+    /// ActiveMQ allows only one connection with each.
+    pub fn client_id(mut self, id: impl Into<String>) -> Self {
+        self.role.headers.0.retain(|(name, _)| name != CLIENT_ID);
+        self.header(CLIENT_ID, id)
+    }
+
+    /// Adds a header to CONNECT.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.role.headers.0.push((name.into(), value.into()));
         self

@@ -75,6 +75,16 @@ impl Connected {
         self.broker
     }
 
+    /// The largest frame that this broker takes as it is installed, and the setting that changes it, if known.
+    pub fn frame_limit(&self) -> Option<(u64, &'static str)> {
+        self.broker.frame_limit(self.header("server").unwrap_or_default().as_wire())
+    }
+
+    /// A copy that holds only its own bytes.
+    pub fn compact(&self) -> Self {
+        Self { frame: self.frame.compact(), ..*self }
+    }
+
     /// The agreed intervals for sending and for receiving heart-beats. Zero is none.
     pub fn heart_beat(&self) -> (Duration, Duration) {
         (self.heart_beat.send.into(), self.heart_beat.receive.into())
@@ -172,6 +182,9 @@ pub enum EndReason {
     /// The broker would ignore one of its headers, and deliver what was not asked for.
     #[error("{0}")]
     Unsupported(&'static str),
+    /// [`remove_durable`](crate::Connection::remove_durable) was called for it.
+    #[error("its durable subscription was removed")]
+    Removed,
 }
 
 impl EndReason {
@@ -179,7 +192,7 @@ impl EndReason {
     pub fn error_frame(&self) -> Option<&Frame> {
         match self {
             Self::Error(error) => Some(error),
-            Self::Unwritable(_) | Self::Unsupported(_) => None,
+            Self::Unwritable(_) | Self::Unsupported(_) | Self::Removed => None,
         }
     }
 
@@ -189,6 +202,7 @@ impl EndReason {
             Self::Error(_) => "error",
             Self::Unwritable(_) => "unwritable",
             Self::Unsupported(_) => "unsupported",
+            Self::Removed => "removed",
         }
     }
 }

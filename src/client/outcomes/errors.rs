@@ -64,6 +64,16 @@ impl Tracker {
         }
     }
 
+    /// Confirms the removal that an ERROR refuses for lack of anything to remove, and says whether it does that.
+    pub(crate) fn on_nothing_to_remove(&mut self, frame: &Frame, sent: Position) -> bool {
+        let [id, message] = ["receipt-id", "message"].map(|name| frame.header(name).unwrap_or_default().as_wire());
+        let is_meant =
+            self.profile.answers.nothing_to_remove.is_some_and(|words| message.starts_with(words.as_bytes()));
+        let slot =
+            self.find(id, sent).filter(|&slot| is_meant && matches!(self.frames.table[slot].purpose, Purpose::Removal));
+        slot.map(|slot| self.decide(slot, None)).is_some()
+    }
+
     /// Takes an ERROR that is not the broker's harmless one.
     pub(crate) fn on_error(&mut self, frame: &Frame, at: Moment) {
         let heard = || Some(Box::new(Heard { frame: frame.clone(), at }));

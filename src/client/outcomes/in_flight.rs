@@ -26,6 +26,8 @@ pub(crate) enum Purpose {
     Subscription(Key<kind::Subscription>),
     /// The caller's own receipt for that SUBSCRIBE, which has one.
     SubscribeReceipt(Key<kind::Subscription>),
+    /// The end of a durable subscription, which is as good as done if there was none.
+    Removal,
     /// It only shows how far the broker has got.
     Probe,
     /// It shows that nothing more is on its way to the earlier holder of this subscription's id.

@@ -1,6 +1,7 @@
 //! What the client does with each MESSAGE.
 
 mod acks;
+mod durable;
 mod stragglers;
 mod subscribe;
 mod unreadable;
@@ -32,9 +33,9 @@ impl Connection<Client> {
         let Some(subscription) = subscription.filter(|found| found.mode != Some(AckMode::Auto)) else { return false };
         if !subscription.has_resumed {
             let is_kept =
-                |&(prefix, header)| subscription.destination.starts_with(prefix) || subscription.headers.has(header);
+                |prefix| subscription.destination.starts_with(prefix) || subscription.is_durable(self.role.profile);
             let is_marked = first.header("redelivered").is_some_and(|value| value == "true");
-            return is_marked && self.role.profile.acks.redelivers_only.is_none_or(is_kept);
+            return is_marked && self.role.profile.acks.redelivers_only.copied().is_none_or(is_kept);
         }
         // A stream may have dropped its oldest messages meanwhile.
         let [earlier, first] = [earlier, first].map(|message| offset_of(&message.as_borrowed(), self.role.profile));

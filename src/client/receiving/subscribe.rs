@@ -8,7 +8,7 @@ use crate::client::outcomes::Purpose;
 use crate::client::role::Client;
 use crate::client::tables::{Status, StreamPosition, Subscription};
 use crate::codec::Payload;
-use crate::connection::{AckMode, Connection, Error, Key, Options, Slot, State, SubscriptionId};
+use crate::connection::{AckMode, Connection, Error, Key, Options, Slot, State, SubscriptionId, Terms};
 use crate::connection::{fingerprint, hash, kind};
 use crate::wire::{self, Command, EncodeError, Writer};
 
@@ -47,7 +47,7 @@ impl Connection<Client> {
         self.subscribe_with(destination, mode, &Options::new())
     }
 
-    /// [`subscribe`](Self::subscribe) with a prefetch limit, headers or a receipt.
+    /// [`subscribe`](Self::subscribe) with a prefetch limit, a durable name, a selector, headers or a receipt.
     /// The receipt is for the first SUBSCRIBE only.
     pub fn subscribe_with(
         &mut self,
@@ -67,8 +67,8 @@ impl Connection<Client> {
         }
     }
 
-    /// [`subscribe_with`](Self::subscribe_with) under an id of the caller's, as durable
-    /// subscriptions need. If the id was given up in this session, SUBSCRIBE waits for a quiet round trip.
+    /// [`subscribe_with`](Self::subscribe_with) under an id of the caller's.
+    /// If the id was given up in this session, SUBSCRIBE waits for a quiet round trip.
     pub fn subscribe_as(
         &mut self,
         id: &str,
@@ -102,15 +102,17 @@ impl Connection<Client> {
             mode: Some(mode),
             destination: destination.into(),
             headers: options.keep_headers(Command::Subscribe, dialect)?,
+            terms: options
+                .terms
+                .as_deref()
+                .map(|terms| Terms { own_headers: options.headers.len(), ..terms.clone() }.into()),
             prefetch: options.prefetch,
             is_prefetch_a_hint: options.is_prefetch_a_hint,
             tag: options.receipt,
             ..Subscription::default()
         };
+        subscription.adapt(is_open.then_some(self.role.profile), &self.role.settings)?;
         Writer::check(Command::Subscribe, dialect, &|writer| subscription.write(writer, self.role.profile))?;
-        if let Some(why) = subscription.ignored_header(self.role.profile).filter(|_| is_open) {
-            return Err(Error::Unsupported(why));
-        }
 
         let subscriptions = &mut self.role.subscriptions;
         if let Some(slot) = subscriptions.find_id(&subscription.id) {
@@ -125,7 +127,7 @@ impl Connection<Client> {
         subscriptions.by_id.insert(id_hash, key.slot);
         subscriptions.last_serial = serial;
         if subscriptions.table[key.slot].is_id_quiet.is_some() {
-            self.queue_probe(Purpose::FreesId(key));
+            self.queue_probe(None, Purpose::FreesId(key));
         } else if is_open {
             self.queue_subscribe(key.slot)?;
         }
@@ -138,7 +140,7 @@ impl Connection<Client> {
             return;
         }
         match self.role.subscriptions.table[key.slot].is_id_quiet.replace(true) {
-            Some(false) => self.queue_probe(Purpose::FreesId(key)),
+            Some(false) => self.queue_probe(None, Purpose::FreesId(key)),
             _ => self.queue_subscriptions(&|due, _| due == key),
         }
     }
@@ -171,7 +173,11 @@ impl Connection<Client> {
             if !is_due(self.role.subscriptions.table.key(slot), &subscription.status) {
                 continue;
             }
-            let ignored = subscription.ignored_header(self.role.profile).map(EndReason::Unsupported);
+            let ignored = match self.role.subscriptions.table[slot].adapt(Some(self.role.profile), &self.role.settings)
+            {
+                Err(Error::Unsupported(why) | Error::InvalidDurable(why)) => Some(EndReason::Unsupported(why)),
+                _ => None,
+            };
             if let Some(reason) = ignored.or_else(|| self.queue_subscribe(slot).err().map(EndReason::Unwritable)) {
                 self.end_subscription(slot, reason);
             }

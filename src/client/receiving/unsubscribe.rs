@@ -22,7 +22,7 @@ impl Connection<Client> {
         self.unsubscribe_id(&id, options)
     }
 
-    /// Unsubscribes by id, also one that was never used here: that removes a durable subscription.
+    /// Unsubscribes by id, also one that was never used here.
     pub fn unsubscribe_id(&mut self, id: &str, options: &Options<'_>) -> Result<(), Error> {
         let subscriptions = &self.role.subscriptions;
         let slot = subscriptions.find_id(id).filter(|&slot| !subscriptions.table[slot].has_ended());

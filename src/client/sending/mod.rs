@@ -19,7 +19,7 @@ impl Connection<Client> {
         self.send_with(destination, body, &NO_OPTIONS)
     }
 
-    /// Queues a message with headers, a receipt or a transaction.
+    /// Queues a message with headers, a time to live, a receipt or a transaction.
     ///
     /// With a receipt or in a transaction it is persistent on the brokers that store messages,
     /// unless you set the `persistent` header. It is refused with [`Error::OutputFull`] while the
@@ -48,6 +48,8 @@ impl Connection<Client> {
         if profile.sends.max_priority.is_some() {
             check_headers(profile.broker, options)?;
         }
+        let expiry = options.ttl.map(|ttl| (ttl.header_for)(ttl, profile.code)).transpose()?;
+        let expiry = expiry.filter(|(name, _)| !options.has(name));
         // A transaction depends on each of its sends, whether or not the caller asks about them.
         let receipt = (options.receipt.is_some() || transaction.is_some()).then(|| role.tracker.next_serial());
         let adds_persistent =
@@ -72,6 +74,10 @@ impl Connection<Client> {
                 }
                 if let Some(marker) = queue_marker {
                     writer.echo(marker.in_send, marker.value.as_bytes());
+                }
+                if let Some((name, millis)) = expiry {
+                    writer.put(name.as_bytes());
+                    writer.put_number(":", millis, "\n");
                 }
                 if adds_binary_type {
                     writer.put(b"content-type:application/octet-stream\n");

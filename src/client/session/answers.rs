@@ -6,7 +6,7 @@ use crate::client::events::{EndReason, Event, Outcome, UnknownReason};
 use crate::client::outcomes::{Moment, Position, Purpose};
 use crate::client::role::Client;
 use crate::client::tables::{Status, mark_of};
-use crate::connection::{Connection, Headers, Key, Slot, State, Timer, kind};
+use crate::connection::{Connection, Error, Headers, Key, Slot, State, Timer, kind};
 use crate::wire::{Command, Frame};
 
 impl Connection<Client> {
@@ -14,6 +14,14 @@ impl Connection<Client> {
     /// have read. After `Closed` this tells whether any may be lost, until the next `Connected`.
     pub fn has_unconfirmed_output(&self) -> bool {
         self.role.tracker.has_unanswered_work()
+    }
+
+    /// Asks for a receipt with this tag, which shows that the broker has read all that this session has queued so far.
+    /// A send that it has read and refused is reported by [`Event::Error`].
+    pub fn flush(&mut self, tag: u64) -> Result<(), Error> {
+        self.link.state.check_open()?;
+        self.queue_probe(Some(tag), Purpose::Probe);
+        Ok(())
     }
 
     /// Stops waiting for the receipt with this tag, which ends as timed out if it is still open.
@@ -62,9 +70,9 @@ impl Connection<Client> {
     }
 
     /// STOMP has no ping that is answered, but an empty transaction has no effect.
-    pub(crate) fn queue_probe(&mut self, purpose: Purpose) {
+    pub(crate) fn queue_probe(&mut self, tag: Option<u64>, purpose: Purpose) {
         let serial = self.next_transaction_serial();
-        for (command, receipt) in [(Command::Begin, None), (Command::Abort, Some((None, purpose)))] {
+        for (command, receipt) in [(Command::Begin, None), (Command::Abort, Some((tag, purpose)))] {
             self.queue_command(command, Id::Transaction(serial), &Headers::default(), receipt);
         }
     }
@@ -74,6 +82,9 @@ impl Connection<Client> {
         let is_harmless = self.role.profile.answers.harmless_error.is_some_and(|harmless| message == harmless);
         if self.role.note_reported_straggler(&frame) || is_harmless && self.link.state == State::Disconnecting {
             return;
+        }
+        if self.role.tracker.on_nothing_to_remove(&frame, self.moment().sent) {
+            return self.apply_verdicts();
         }
         // A copy, since it is kept and must not hold a whole read buffer.
         let frame = frame.compact();
@@ -104,7 +115,7 @@ impl Connection<Client> {
         let (needs_probe, is_open) = (self.role.tracker.end_window(), self.link.state.check_open().is_ok());
         let has_retries = core::mem::take(&mut self.role.subscriptions.has_refused);
         if needs_probe && is_open {
-            self.queue_probe(Purpose::Probe);
+            self.queue_probe(None, Purpose::Probe);
         }
         if has_retries && is_open {
             self.queue_subscriptions(&|_, status| *status == Status::Refused);

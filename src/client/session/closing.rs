@@ -80,7 +80,7 @@ impl Connection<Client> {
         } else if role.last_frame == LastFrame::Probe(written) || self.link.timers.is_off(Timer::Closing) {
             return false;
         }
-        self.queue_probe(Purpose::Probe);
+        self.queue_probe(None, Purpose::Probe);
         self.role.last_frame = LastFrame::Probe(self.written());
         true
     }

@@ -11,8 +11,8 @@ mod transactions;
 use alloc::{borrow::Cow, boxed::Box, string::String};
 use core::fmt;
 
-use crate::client::brokers::Broker;
-use crate::connection::{Headers, Millis};
+use crate::client::brokers::{Broker, CLIENT_ID, Profile};
+use crate::connection::{Addressee, Headers, Millis};
 pub(crate) use acks::{Acks, Note, Reading, Settlement, Span};
 pub(crate) use backoff::Backoff;
 pub(crate) use gone_queues::{GoneQueues, mark_of};
@@ -40,6 +40,12 @@ pub(crate) struct Settings {
     pub(crate) attempts_per_round: u32,
     pub(crate) max_refusals: u32,
     pub(crate) seed: u64,
+}
+
+impl Settings {
+    pub(crate) fn addressee<'a>(&'a self, profile: Option<&Profile>, destination: &'a str) -> Addressee<'a> {
+        Addressee { broker: profile.map(|profile| profile.code), client_id: self.headers.get(CLIENT_ID), destination }
+    }
 }
 
 /// The passcode and the values of headers are left out.

@@ -2,10 +2,10 @@
 
 use alloc::{boxed::Box, vec::Vec};
 
-use super::{StreamPosition, mark_of};
-use crate::client::brokers::Profile;
-
-use crate::connection::{AckMode, Headers, Index, Key, List, Slot, Table, fingerprint, hash, kind};
+use super::{Settings, StreamPosition, mark_of};
+use crate::client::brokers::{NO_CLIENT_ID, Profile};
+use crate::connection::{AckMode, Error, Headers, Index, Key, List, Slot, Table, Terms};
+use crate::connection::{fingerprint, hash, kind};
 use crate::wire::{Frame, Text, Writer};
 
 #[derive(Default)]
@@ -39,6 +39,7 @@ pub(crate) struct Subscription {
     pub(crate) has_resumed: bool,
     pub(crate) destination: Box<str>,
     pub(crate) headers: Headers,
+    pub(crate) terms: Option<Box<Terms>>,
     pub(crate) prefetch: Option<u32>,
     pub(crate) is_prefetch_a_hint: bool,
     /// It has ended by our UNSUBSCRIBE.
@@ -112,19 +113,33 @@ impl Subscription {
         self.is_id_quiet.is_none() && self.earlier_queue.is_none_or(|mark| mark != mark_of_destination(message))
     }
 
-    /// Why the broker would not deliver what the headers ask for.
-    pub(crate) fn ignored_header(&self, profile: &Profile) -> Option<&'static str> {
+    /// Whether it is durable, on a broker where that changes more than what is kept.
+    pub(crate) fn is_durable(&self, profile: &Profile) -> bool {
+        profile.destinations.durable_header.is_some_and(|header| self.headers.has(header))
+    }
+
+    /// Gives it the headers for this session's broker, and fails if that would not deliver what is asked for.
+    pub(crate) fn adapt(&mut self, profile: Option<&Profile>, settings: &Settings) -> Result<(), Error> {
+        let to = settings.addressee(profile, &self.destination);
+        if let Some(terms) = &self.terms {
+            (terms.translate)(terms, to, &mut self.headers)?;
+        }
+        let Some(profile) = profile else { return Ok(()) };
+        if self.is_durable(profile) && to.client_id.is_none() {
+            return Err(Error::InvalidDurable(NO_CLIENT_ID));
+        }
         let matters = |name, wanted: Option<&str>| {
             self.headers.get(name).is_some_and(|value| wanted.map_or(!value.is_empty(), |wanted| value == wanted))
         };
-        profile.destinations.ignored_headers.iter().find(|(name, value, _)| matters(name, *value)).map(|(.., why)| *why)
+        let ignored = profile.destinations.ignored_headers.iter().find(|(name, value, _)| matters(name, *value));
+        ignored.map_or(Ok(()), |(.., why)| Err(Error::Unsupported(why)))
     }
 
     /// A header of the caller's goes first, and a hint is left off where a limit loses messages.
     fn write_prefetch(&self, writer: &mut Writer<'_>, profile: &Profile) {
         let Some((count, prefetch)) = self.prefetch.zip(profile.destinations.prefetch) else { return };
         let is_lossy = prefetch.lossy_prefix.is_some_and(|prefix| self.destination.starts_with(prefix));
-        if !(self.headers.has(prefetch.header) || is_lossy && self.is_prefetch_a_hint) {
+        if !(self.headers.has(prefetch.header) || is_lossy && self.is_prefetch_a_hint && !self.is_durable(profile)) {
             writer.put(prefetch.header.as_bytes());
             writer.put_number(":", count.saturating_mul(prefetch.unit).min(prefetch.max).into(), "\n");
         }

@@ -35,7 +35,7 @@ const PEERS: &[Peer] = &[
     Peer { name: "artemis-hidden", broker: Broker::Artemis, scheme: "tcp", offset: 44 },
     Peer { name: "vertx", broker: Broker::Vertx, scheme: "tcp", offset: 53 },
     Peer { name: "spring", broker: Broker::Spring, scheme: "ws", offset: 63 },
-    Peer { name: "stomp-broker", broker: Broker::Plain, scheme: "tcp", offset: 57 },
+    Peer { name: "stomp-broker", broker: Broker::StompBroker, scheme: "tcp", offset: 57 },
 ];
 
 impl Peer {
@@ -73,7 +73,7 @@ impl Peer {
 
     /// Whether `nack` brings a message back.
     pub fn redelivers(self) -> bool {
-        matches!(self.broker, Broker::RabbitMq | Broker::Plain)
+        matches!(self.broker, Broker::RabbitMq | Broker::StompBroker)
     }
 
     /// Whether it goes by the broker's own name, as against being another way to reach that broker.
@@ -83,7 +83,10 @@ impl Peer {
 
     /// Whether it has a disk, and is ours to stop.
     pub fn can_restart(self) -> bool {
-        self.is_main() && self.stores() && self.broker != Broker::Plain && env::var_os("BROKERS_RUNNING").is_none()
+        self.is_main()
+            && self.stores()
+            && self.broker != Broker::StompBroker
+            && env::var_os("BROKERS_RUNNING").is_none()
     }
 
     /// Only for a case that runs [`alone`](crate::Case::alone).

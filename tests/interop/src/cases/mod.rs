@@ -86,7 +86,7 @@ fn of_a_store(peer: Peer) -> Vec<Case> {
         Case::new(name, "refused send", storage::refused_send(peer)),
         Case::new(name, "refused subscription", subscriptions::refused(peer)),
     ];
-    if peer.broker != Broker::Plain {
+    if peer.broker != Broker::StompBroker {
         let restart = Case::new(name, "stored over a restart", storage::over_a_restart(peer)).alone();
         cases.extend([
             Case::new(name, "wrong password", endings::wrong_password(peer)),

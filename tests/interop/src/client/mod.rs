@@ -81,7 +81,7 @@ fn of_backlogs(peer: Peer) -> Vec<Case> {
 
 fn of_guards(peer: Peer) -> Vec<Case> {
     let (name, mut cases) = (peer.name, Vec::new());
-    if peer.is_main() && peer.stores() && peer.broker != Broker::Plain {
+    if peer.is_main() && peer.stores() && peer.broker != Broker::StompBroker {
         cases.push(Case::new(name, "client: dead letter", guards::dead_letter(peer)));
         cases.push(Case::new(name, "client: unreadable, cumulative", guards::unreadable_in_client_mode(peer)));
         cases.push(Case::new(name, "client: ignored headers", guards::ignored_headers(peer)));
