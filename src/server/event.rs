@@ -47,6 +47,14 @@ pub enum Event {
         /// To confirm.
         receipt: Option<Receipt>,
     },
+    /// An UNSUBSCRIBE has a `durable-subscription-name`, and so asks to remove that durable subscription.
+    /// Its id may be any. If that is a subscription's, `Unsubscribe` comes first, and this event has the receipt.
+    RemoveDurable {
+        /// The UNSUBSCRIBE.
+        frame: Frame,
+        /// To confirm.
+        receipt: Option<Receipt>,
+    },
     /// A client has consumed messages.
     Ack {
         /// The deliveries that are now settled, oldest first. In a transaction there are none yet.
@@ -114,6 +122,7 @@ impl Event {
             Self::Send { receipt, .. }
             | Self::Subscribe { receipt, .. }
             | Self::Unsubscribe { receipt, .. }
+            | Self::RemoveDurable { receipt, .. }
             | Self::Ack { receipt, .. }
             | Self::Nack { receipt, .. }
             | Self::Begin { receipt, .. }

@@ -98,13 +98,18 @@ impl Connection<Server> {
             }
             (id, _) => subscriptions.find(hasher, id?).into_iter().collect(),
         };
-        // Browser apps unsubscribe twice, and what they ask for is already so.
-        if slots.is_empty() {
-            self.answer_receipt(receipt);
-        }
+        let removes_durable = frame.header("durable-subscription-name").is_some();
         for &slot in &slots {
-            let event = self.end_subscription(slot, frame, receipt.filter(|_| Some(&slot) == slots.last()));
+            let is_last_event = !removes_durable && Some(&slot) == slots.last();
+            let event = self.end_subscription(slot, frame, receipt.filter(|_| is_last_event));
             self.events.push_back(event);
+        }
+        if removes_durable {
+            let event = Event::RemoveDurable { frame: frame.clone(), receipt: self.note_receipt(receipt) };
+            self.events.push_back(event);
+        } else if slots.is_empty() {
+            // Browser apps unsubscribe twice, and what they ask for is already so.
+            self.answer_receipt(receipt);
         }
         Ok(self.events.pop_front())
     }

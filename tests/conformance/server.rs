@@ -130,6 +130,7 @@ impl Player for ServerPlayer {
             Event::Unsubscribe { subscription, unsettled, .. } => {
                 format!("Unsubscribe {} unsettled {unsettled:?}", numbered(&mut self.subscriptions, subscription))
             }
+            Event::RemoveDurable { frame, .. } => format!("RemoveDurable {}", show_frame(&frame)),
             Event::Ack { tags, .. } => format!("Ack {tags:?}"),
             Event::Nack { tags, .. } => format!("Nack {tags:?}"),
             Event::Begin { transaction, .. } => format!("Begin {}", transaction_number(transaction)),

@@ -6,11 +6,11 @@ use std::fmt;
 use stomp_proto::server::Message;
 
 /// Each subscription keeps its destination, so a long one would multiply a client's memory.
-const MAX_LEN: usize = 1024;
+pub(crate) const MAX_LEN: usize = 1024;
 pub(crate) const REPLY_PREFIX: &str = "/temp-queue/";
 
 /// Who a connection belongs to.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum User {
     /// The program that embeds the broker. It may subscribe to every user's private destinations.

@@ -1,8 +1,9 @@
 //! Messages in order.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use stomp_proto::Timestamp;
 use stomp_proto::server::{Message, Prepared};
 
 use crate::memory::{Charge, Meter};
@@ -20,6 +21,7 @@ pub(crate) struct Stored {
     pub(crate) destination: Arc<str>,
     pub(crate) content: Prepared,
     pub(crate) size: usize,
+    pub(crate) expires_at: Option<Timestamp>,
     /// `None` once `content` holds it.
     charge: Option<Charge>,
 }
@@ -29,7 +31,21 @@ impl Stored {
         let changes = [("redelivered", None), ("reply-to", reply_to)];
         let content = frame.prepare(&changes[..1 + usize::from(reply_to.is_some())]);
         let size = content.size() + destination.len() + size_of::<Self>() + size_of::<Entry>() + ALLOCATION_OVERHEAD;
-        Self { destination, content, size, charge: Some(meter.into_charge(size)) }
+        Self { destination, content, size, expires_at: None, charge: Some(meter.into_charge(size)) }
+    }
+
+    pub(crate) fn expiring(self, expires_at: Option<Timestamp>) -> Self {
+        Self { expires_at, ..self }
+    }
+
+    pub(crate) fn has_expired(&self, now: Timestamp) -> bool {
+        self.expires_at.is_some_and(|expires_at| expires_at <= now)
+    }
+
+    /// It shares the bytes, and counts them in full, since it may be the last to hold them.
+    pub(crate) fn copy(&self, meter: &Meter) -> Self {
+        let (destination, content) = (self.destination.clone(), self.content.clone());
+        Self { destination, content, charge: Some(meter.charge(self.size)), ..*self }
     }
 
     /// Readies a transaction's message for a topic.
@@ -56,38 +72,69 @@ impl Entry {
     }
 }
 
-/// Messages that wait for a consumer. Those that came back go first, in their first order.
+/// Messages that wait for a consumer, in the order of their ids. So those that came back go first.
 #[derive(Default)]
 pub(crate) struct Queue {
-    returned: BTreeMap<u64, Entry>,
+    /// Those that came back or can expire, and so enter or leave in the middle.
+    sorted: BTreeMap<u64, Entry>,
+    expiries: BTreeSet<(Timestamp, u64)>,
     fresh: VecDeque<Entry>,
     bytes: usize,
 }
 
 impl Queue {
+    /// Adds the newest message.
     pub(crate) fn push(&mut self, entry: Entry) {
+        if entry.message.expires_at.is_some() {
+            return self.insert(entry);
+        }
         self.bytes += entry.message.size;
         self.fresh.push_back(entry);
     }
 
-    pub(crate) fn put_back(&mut self, entry: Entry) {
+    /// Adds a message in the place that its id gives it.
+    pub(crate) fn insert(&mut self, entry: Entry) {
         self.bytes += entry.message.size;
-        self.returned.insert(entry.id, entry);
+        self.expiries.extend(entry.message.expires_at.map(|time| (time, entry.id)));
+        self.sorted.insert(entry.id, entry);
     }
 
     pub(crate) fn pop(&mut self) -> Option<Entry> {
-        let entry = self.returned.pop_first().map(|(_, entry)| entry).or_else(|| self.fresh.pop_front())?;
+        if let Some((&id, _)) = self.sorted.first_key_value()
+            && self.fresh.front().is_none_or(|fresh| id < fresh.id)
+        {
+            return self.remove(id);
+        }
+        let entry = self.fresh.pop_front()?;
         self.bytes -= entry.message.size;
         shrink(&mut self.fresh);
         Some(entry)
     }
 
+    pub(crate) fn next_expiry(&self) -> Option<Timestamp> {
+        self.expiries.first().map(|&(time, _)| time)
+    }
+
+    pub(crate) fn pop_expired(&mut self, now: Timestamp) -> Option<Entry> {
+        let &(_, id) = self.expiries.first().filter(|(time, _)| *time <= now)?;
+        self.remove(id)
+    }
+
+    fn remove(&mut self, id: u64) -> Option<Entry> {
+        let entry = self.sorted.remove(&id)?;
+        self.bytes -= entry.message.size;
+        if let Some(time) = entry.message.expires_at {
+            self.expiries.remove(&(time, id));
+        }
+        Some(entry)
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Entry> {
-        self.returned.values().chain(&self.fresh)
+        self.sorted.values().chain(&self.fresh)
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.returned.len() + self.fresh.len()
+        self.sorted.len() + self.fresh.len()
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -101,7 +148,8 @@ impl Queue {
 
     /// The queue's own allocations. A tree's nodes may be half empty.
     pub(crate) fn allocated(&self) -> usize {
-        self.fresh.capacity() * size_of::<Entry>() + 2 * self.returned.len() * size_of::<(u64, Entry)>()
+        let trees = self.sorted.len() * size_of::<(u64, Entry)>() + self.expiries.len() * size_of::<(Timestamp, u64)>();
+        self.fresh.capacity() * size_of::<Entry>() + 2 * trees
     }
 }
 

@@ -6,6 +6,8 @@ use stomp_proto::{AckMode, Text};
 use crate::channels::Terms;
 use crate::destination::Kind;
 
+const OTHER_DURABLES: &str = "durable subscriptions but by durable-subscription-name";
+
 pub(crate) fn terms_of(subscribe: &Message, mode: AckMode, kind: Kind) -> Result<Terms, String> {
     for (name, value) in subscribe.headers() {
         if let Some(feature) = missing_feature(name, value, kind) {
@@ -24,13 +26,12 @@ fn missing_feature(name: Text<'_>, value: Text<'_>, kind: Kind) -> Option<&'stat
         b"browser" => ("queue browsers", is_on),
         b"selector" | b"x-stream-filter" => ("selectors", !value.is_empty()),
         // ActiveMQ also takes its old misspelling.
-        b"activemq.subscriptionName"
-        | b"activemq.subcriptionName"
-        | b"durable-subscription-name"
-        | b"durable-subscriber-name" => ("durable subscriptions", true),
-        b"durable" | b"persistent" => ("durable subscriptions", is_on && !is_queue),
+        b"activemq.subscriptionName" | b"activemq.subcriptionName" | b"durable-subscriber-name" => {
+            (OTHER_DURABLES, true)
+        }
+        b"durable" | b"persistent" => (OTHER_DURABLES, is_on && !is_queue),
         b"auto-delete" if is_queue => ("queues that end with their consumers", is_on),
-        b"auto-delete" => ("durable subscriptions", is("false")),
+        b"auto-delete" => (OTHER_DURABLES, is("false")),
         b"x-queue-name" => ("named queues behind a destination", true),
         b"subscription-type" => ("routing but by prefix", is(if is_queue { "MULTICAST" } else { "ANYCAST" })),
         b"exclusive" | b"activemq.exclusive" | b"x-single-active-consumer" => {
@@ -40,7 +41,7 @@ fn missing_feature(name: Text<'_>, value: Text<'_>, kind: Kind) -> Option<&'stat
         b"activemq.retroactive" | b"x-stream-offset" => ("replay of earlier messages", is_on),
         b"x-queue-type" => ("streams", is("stream")),
         b"activemq.priority" | b"x-priority" | b"x-max-priority" => ("priorities", !is("0")),
-        b"x-message-ttl" | b"x-expires" | b"x-max-age" => ("expiry", true),
+        b"x-message-ttl" | b"x-expires" | b"x-max-age" => ("expiry but a SEND's own", true),
         b"x-dead-letter-exchange" | b"x-dead-letter-routing-key" => ("dead letters", true),
         b"x-max-length" | b"x-max-length-bytes" | b"activemq.maximumPendingMessageLimit" => {
             ("limits that drop messages", true)

@@ -108,10 +108,14 @@ impl Reactor {
         }
         let (router, id, connection) = (&mut self.router, socket.client, &mut socket.connection);
         connection.tick(now);
+        router.set_wall_clock(now, std::time::UNIX_EPOCH.elapsed().unwrap_or_default());
         router.turn(id, connection, now);
         while let Some(event) = connection.poll_event() {
             match event {
-                Event::Connect(_) => router.accept(id, connection, User::Anonymous),
+                Event::Connect(connect) => {
+                    router.identify(id, &connect);
+                    router.accept(id, connection, User::Anonymous);
+                }
                 event => router.handle(id, connection, event, now),
             }
         }

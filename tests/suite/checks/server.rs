@@ -96,7 +96,7 @@ impl Run {
                 books.take_back(&[&acked[..], &nacked].concat());
             }
             Event::Abort { transaction, .. } => assert!(books.transactions.remove(&transaction)),
-            Event::Disconnect { .. } => {}
+            Event::Disconnect { .. } | Event::RemoveDurable { .. } => {}
             Event::Closed { unsettled, transactions, .. } => {
                 books.take_back(&unsettled);
                 assert_eq!(books.transactions, transactions.into_iter().collect());

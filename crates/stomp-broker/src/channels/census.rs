@@ -1,5 +1,7 @@
 //! What the destinations hold, for the host.
 
+use std::collections::BTreeSet;
+
 use super::Channels;
 use super::consumer::Source;
 
@@ -22,11 +24,15 @@ pub struct DestinationStats {
 impl Channels {
     pub(crate) fn stats(&self, name: &str) -> DestinationStats {
         let mut stats = DestinationStats { name: name.into(), ..DestinationStats::default() };
-        if let Some(queue) = self.find_queue(name).map(|key| &self.queues[key]) {
-            (stats.waiting, stats.waiting_bytes) = (queue.messages.len(), queue.messages.bytes());
-            (stats.unacked, stats.subscribers) = (queue.unsettled, queue.subscriptions);
-        } else if let Some(topic) = self.find_topic(name).map(|key| &self.topics[key]) {
-            (stats.waiting_bytes, stats.subscribers) = (topic.log.bytes(), topic.consumers.len());
+        for queue in self.queues_behind(name).map(|key| &self.queues[key]) {
+            stats.waiting += queue.messages.len();
+            stats.waiting_bytes += queue.messages.bytes();
+            stats.unacked += queue.unsettled;
+            stats.subscribers += queue.subscriptions;
+        }
+        if let Some(topic) = self.find_topic(name).map(|key| &self.topics[key]) {
+            stats.waiting_bytes += topic.log.bytes();
+            stats.subscribers += topic.consumers.len();
             for &key in &topic.consumers {
                 if let Source::Topic(reader) = &self.consumers[key].source {
                     stats.waiting += (topic.log.end() - reader.cursor) as usize + reader.returned.len();
@@ -39,17 +45,19 @@ impl Channels {
 
     /// By name. Reply queues are left out, since they have no name outside their connection.
     pub(crate) fn all_stats(&self) -> Vec<DestinationStats> {
-        let names = self.queue_keys.keys().chain(self.topic_keys.keys()).filter(|name| name.starts_with('/'));
-        let mut all: Vec<_> = names.map(|name| self.stats(name)).collect();
-        all.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-        all
+        let names = self.queue_keys.keys().chain(self.topic_keys.keys()).chain(self.durables.topics());
+        let names: BTreeSet<_> = names.filter(|name| name.starts_with('/')).collect();
+        names.into_iter().map(|name| self.stats(name)).collect()
     }
 
     pub(crate) fn purge(&mut self, name: &str) -> usize {
-        match (self.find_queue(name), self.find_topic(name)) {
-            (Some(queue), _) => self.purge_queue(queue),
-            (_, Some(topic)) => self.purge_topic(topic),
-            (None, None) => 0,
-        }
+        let queues = Vec::from_iter(self.queues_behind(name));
+        let queued: usize = queues.into_iter().map(|queue| self.purge_queue(queue)).sum();
+        queued + self.find_topic(name).map_or(0, |topic| self.purge_topic(topic))
+    }
+
+    /// A queue itself, or the backlogs of a topic's durable subscriptions.
+    fn queues_behind(&self, name: &str) -> impl Iterator<Item = usize> {
+        self.find_queue(name).into_iter().chain(self.durables.queues_of(name))
     }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use stomp_proto::Timestamp;
+
 use crate::queue::{Entry, shrink};
 
 /// How many messages the topic had before a reader's next one.
@@ -66,6 +68,10 @@ impl Log {
     /// The id of a reader's next message, unless it is at the end.
     pub(super) fn id_at(&self, cursor: Cursor) -> Option<u64> {
         self.places.get((cursor - self.first) as usize).map(|place| place.entry.id)
+    }
+
+    pub(super) fn has_expired_at(&self, cursor: Cursor, now: Timestamp) -> bool {
+        self.places.get((cursor - self.first) as usize).is_some_and(|place| place.entry.message.has_expired(now))
     }
 
     /// The sizes of all that are kept.

@@ -2,6 +2,7 @@
 
 mod census;
 mod consumer;
+mod durables;
 mod log;
 mod queues;
 mod topics;
@@ -15,6 +16,8 @@ use stomp_proto::{SubscriptionId, Timestamp};
 pub use self::census::DestinationStats;
 use self::consumer::Source;
 pub(crate) use self::consumer::{Consumer, ConsumerKey, Consumers, Line, Terms};
+pub(crate) use self::durables::DurableName;
+use self::durables::Durables;
 use self::queues::SharedQueue;
 use self::topics::Topic;
 use crate::memory::Memory;
@@ -46,6 +49,11 @@ pub(crate) struct Channels {
     pub(crate) cleared: Vec<Obstacle>,
     /// The clients that are too far behind on their topics, and have to go.
     pub(crate) too_slow: Vec<usize>,
+    /// The clients that have to go because their durable subscription has stopped, and why.
+    pub(crate) dismissed: Vec<(usize, String)>,
+    durables: Durables,
+    /// The queues that hold messages that can expire, by the earliest of them.
+    expiries: BTreeSet<(Timestamp, usize)>,
     queues: Slab<SharedQueue>,
     queue_keys: HashMap<Arc<str>, usize>,
     topics: Slab<Topic>,
@@ -55,19 +63,49 @@ pub(crate) struct Channels {
 
 impl Channels {
     pub(crate) fn new(queue_limit: usize) -> Self {
-        let (sessions, consumers, now, cleared, too_slow, queues, queue_keys, topics, topic_keys) = Default::default();
-        let memory = Memory::new(queue_limit);
-        Self { sessions, consumers, memory, now, cleared, too_slow, queues, queue_keys, topics, topic_keys, last_id: 0 }
+        Self {
+            sessions: Sessions::default(),
+            consumers: Consumers::default(),
+            memory: Memory::new(queue_limit),
+            now: Timestamp::default(),
+            cleared: Vec::new(),
+            too_slow: Vec::new(),
+            dismissed: Vec::new(),
+            durables: Durables::default(),
+            expiries: BTreeSet::new(),
+            queues: Slab::new(),
+            queue_keys: HashMap::new(),
+            topics: Slab::new(),
+            topic_keys: HashMap::new(),
+            last_id: 0,
+        }
+    }
+
+    /// Moves the time on, and drops the queues' messages that have expired by then.
+    pub(crate) fn advance(&mut self, now: Timestamp) {
+        self.now = self.now.max(now);
+        while let Some(&(_, queue)) = self.expiries.first().filter(|(time, _)| *time <= self.now) {
+            self.dispatch(queue);
+        }
+    }
+
+    pub(crate) fn next_expiry(&self) -> Option<Timestamp> {
+        self.expiries.first().map(|&(time, _)| time)
     }
 
     pub(crate) fn subscribe_to_queue(&mut self, name: &str, client: usize, id: SubscriptionId, terms: Terms) {
         let queue = self.open_queue(name);
+        self.join_queue(queue, client, id, terms);
+    }
+
+    fn join_queue(&mut self, queue: usize, client: usize, id: SubscriptionId, terms: Terms) -> ConsumerKey {
         self.queues[queue].subscriptions += 1;
-        let is_first = self.queues[queue].subscriptions == 1;
+        let size = subscription_size(&self.queues[queue].name, self.queues[queue].subscriptions == 1);
         let key = self.consumers.add(client, Some(id), Source::Queue(queue), terms);
-        self.sessions.all[client].add_subscription(Some(id), key, subscription_size(name, is_first));
+        self.sessions.all[client].add_subscription(Some(id), key, size);
         self.offer_queue(queue, key);
         self.cleared.push(Obstacle::Storage);
+        key
     }
 
     /// Returns the topic.
@@ -162,7 +200,7 @@ impl Channels {
                 queue.ready.push(delivery.consumer);
             }
             if comes_back {
-                queue.messages.put_back(delivery.entry);
+                queue.messages.insert(delivery.entry);
             }
             return Due::Queue(key);
         }
@@ -170,7 +208,7 @@ impl Channels {
         if let Some(reader) = consumer.map(Consumer::reader) {
             reader.unsettled -= 1;
             if comes_back {
-                reader.returned.put_back(delivery.entry);
+                reader.returned.insert(delivery.entry);
                 return Due::Reader(delivery.consumer);
             }
         }

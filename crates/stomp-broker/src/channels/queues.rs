@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use stomp_proto::Timestamp;
+
 use super::consumer::{ConsumerKey, Line};
 use super::{Channels, Obstacle};
 use crate::memory::Charge;
@@ -16,8 +18,21 @@ pub(super) struct SharedQueue {
     pub(super) subscriptions: usize,
     /// The deliveries that may yet come back.
     pub(super) unsettled: usize,
+    pub(super) role: Role,
+    /// Its place among the queues that hold messages that can expire.
+    next_expiry: Option<Timestamp>,
     /// For the queue's own memory, while messages wait in it.
     charge: Charge,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    /// It has its name for as long as something needs it.
+    Named,
+    /// The backlog of a durable subscription, which stays when it is empty.
+    Durable,
+    /// What was such a backlog. It keeps nothing, and ends with its last consumer.
+    Removed,
 }
 
 impl Channels {
@@ -37,7 +52,11 @@ impl Channels {
     /// `store` is given the name to keep.
     pub(crate) fn enqueue(&mut self, name: &str, store: impl FnOnce(Arc<str>) -> Stored) {
         let key = self.open_queue(name);
-        let entry = self.numbered(store(self.queues[key].name.clone()));
+        self.push_to_queue(key, store(self.queues[key].name.clone()));
+    }
+
+    pub(super) fn push_to_queue(&mut self, key: usize, message: Stored) {
+        let entry = self.numbered(message);
         self.queues[key].messages.push(entry);
         self.dispatch(key);
     }
@@ -50,7 +69,14 @@ impl Channels {
     /// Deals messages out in turn, and forgets a queue that nothing needs any more.
     pub(super) fn dispatch(&mut self, key: usize) {
         let (queue, limit) = (&mut self.queues[key], self.memory.queue_limit);
-        let was_full = queue.messages.bytes() >= limit;
+        let (was_full, bytes) = (queue.messages.bytes() >= limit, queue.messages.bytes());
+        while queue.messages.pop_expired(self.now).is_some() {}
+        if queue.role == Role::Removed {
+            queue.messages = Queue::default();
+        }
+        if queue.messages.bytes() < bytes {
+            self.cleared.push(Obstacle::Storage);
+        }
         while !queue.messages.is_empty()
             && let Some(next) = queue.ready.pop(&self.consumers)
         {
@@ -73,8 +99,19 @@ impl Channels {
         if was_full && queue.messages.bytes() < limit {
             self.cleared.push(Obstacle::FullQueue(key));
         }
-        if queue.subscriptions == 0 && queue.unsettled == 0 && queue.messages.is_empty() {
-            self.queue_keys.remove(&self.queues.remove(key).name);
+        let next_expiry = queue.messages.next_expiry();
+        if next_expiry != queue.next_expiry {
+            if let Some(time) = std::mem::replace(&mut queue.next_expiry, next_expiry) {
+                self.expiries.remove(&(time, key));
+            }
+            self.expiries.extend(next_expiry.map(|time| (time, key)));
+        }
+        let is_unused = queue.subscriptions == 0 && queue.unsettled == 0 && queue.messages.is_empty();
+        if is_unused && queue.role != Role::Durable {
+            let queue = self.queues.remove(key);
+            if queue.role == Role::Named {
+                self.queue_keys.remove(&queue.name);
+            }
         }
     }
 
@@ -87,12 +124,24 @@ impl Channels {
 
     pub(super) fn open_queue(&mut self, name: &str) -> usize {
         self.find_queue(name).unwrap_or_else(|| {
-            let (name, charge) = (Arc::<str>::from(name), self.memory.queues.charge(0));
-            let (messages, ready) = Default::default();
-            let queue = SharedQueue { name: name.clone(), messages, ready, subscriptions: 0, unsettled: 0, charge };
-            let key = self.queues.insert(queue);
+            let name = Arc::<str>::from(name);
+            let key = self.add_queue(name.clone(), Role::Named);
             self.queue_keys.insert(name, key);
             key
+        })
+    }
+
+    pub(super) fn add_queue(&mut self, name: Arc<str>, role: Role) -> usize {
+        let ((messages, ready, subscriptions, unsettled), charge) = (Default::default(), self.memory.queues.charge(0));
+        self.queues.insert(SharedQueue {
+            name,
+            messages,
+            ready,
+            subscriptions,
+            unsettled,
+            role,
+            next_expiry: None,
+            charge,
         })
     }
 }

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::mem;
 use std::sync::Arc;
 
+use stomp_proto::Timestamp;
+
 use super::consumer::{Consumer, ConsumerKey, Reader, Source};
 use super::log::Log;
 use super::{Channels, Obstacle};
@@ -65,7 +67,7 @@ impl Channels {
                 session.needs_turn = true;
             }
             if is_single {
-                feed(next, consumer, log, session, limit);
+                feed(next, consumer, log, session, (limit, self.now));
             } else {
                 session.miss(next, consumer);
                 session.needs_turn = true;
@@ -131,7 +133,7 @@ impl Channels {
     pub(super) fn offer_topic(&mut self, key: ConsumerKey) {
         let consumer = &mut self.consumers[key];
         let (client, topic) = (consumer.client, &mut self.topics[consumer.reader().topic]);
-        feed(key, consumer, &mut topic.log, &mut self.sessions.all[client], self.memory.queue_limit);
+        feed(key, consumer, &mut topic.log, &mut self.sessions.all[client], (self.memory.queue_limit, self.now));
         topic.charge.set(topic.log.allocated());
         self.sessions.wake(client);
     }
@@ -183,8 +185,25 @@ impl Channels {
 }
 
 /// Deals a consumer its messages, as far as it and its client have room.
-fn feed(key: ConsumerKey, consumer: &mut Consumer, log: &mut Log, session: &mut Session, limit: usize) {
-    while consumer.credit != 0 && (consumer.reader().cursor != log.end() || !consumer.reader().returned.is_empty()) {
+fn feed(
+    key: ConsumerKey,
+    consumer: &mut Consumer,
+    log: &mut Log,
+    session: &mut Session,
+    (limit, now): (usize, Timestamp),
+) {
+    loop {
+        let reader = consumer.reader();
+        while let Some(expired) = reader
+            .returned
+            .pop_expired(now)
+            .or_else(|| log.has_expired_at(reader.cursor, now).then(|| log.take(&mut reader.cursor)))
+        {
+            session.topic_bytes -= expired.message.size;
+        }
+        if reader.cursor == log.end() && reader.returned.is_empty() || consumer.credit == 0 {
+            return;
+        }
         if !session.has_room_for(consumer, limit) {
             return session.miss(key, consumer);
         }

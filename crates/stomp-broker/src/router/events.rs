@@ -4,13 +4,13 @@ use std::collections::HashSet;
 use std::mem;
 
 use stomp_proto::server::{Event, Message};
-use stomp_proto::{AckMode, SubscriptionId};
+use stomp_proto::{AckMode, Frame, SubscriptionId};
 
 use super::Router;
 use super::sends::check_header_names;
 use super::waiting::Patience;
-use crate::channels::Obstacle;
-use crate::destination::{Destination, Kind, name_in};
+use crate::channels::{DurableName, Obstacle};
+use crate::destination::{Destination, Kind, MAX_LEN, name_in};
 use crate::session::{Answer, Verdict};
 use crate::terms::terms_of;
 
@@ -68,6 +68,12 @@ impl Router {
                 self.subscribe(client, *subscription, *mode, frame)?
             }
             Event::Unsubscribe { subscription, unsettled, .. } => self.unsubscribe(client, *subscription, unsettled),
+            Event::RemoveDurable { frame, .. } => {
+                // A name that could not have been subscribed has nothing to remove.
+                if let Ok(Some(name)) = self.durable_name(client, frame) {
+                    self.channels.remove_durable(client, &name);
+                }
+            }
             Event::Ack { tags, .. } => self.consume(client, tags),
             // A connection with settings of the caller's own may not report this as an ack.
             Event::Nack { tags, frame, .. } if frame.header("requeue").is_some_and(|requeue| requeue == "false") => {
@@ -109,6 +115,12 @@ impl Router {
             return Err(format!("{name} is private to another user"));
         }
         let terms = terms_of(frame, mode, destination.kind)?;
+        if let Some(durable) = self.durable_name(client, frame)? {
+            if destination.kind != Kind::Topic {
+                return Err(format!("a durable subscription needs a topic, and {name:.100} is none"));
+            }
+            return self.channels.subscribe_durably((durable, &name), client, id, terms);
+        }
         match destination.kind {
             Kind::Queue => self.channels.subscribe_to_queue(&name, client, id, terms),
             Kind::Topic => _ = self.channels.subscribe_to_topic(&name, client, Some(id), terms),
@@ -117,6 +129,19 @@ impl Router {
             }
         }
         Ok(())
+    }
+
+    fn durable_name(&self, client: usize, frame: &Frame) -> Result<Option<DurableName>, String> {
+        let Some(name) = frame.header("durable-subscription-name").map(|name| name.to_string()) else {
+            return Ok(None);
+        };
+        if !(1..=MAX_LEN).contains(&name.len()) {
+            return Err(format!("durable-subscription-name has to have 1 to {MAX_LEN} bytes"));
+        }
+        let Some(client_id) = self.channels.sessions.all[client].client_id.clone() else {
+            return Err(format!("a durable subscription needs a client-id of 1 to {MAX_LEN} bytes in CONNECT"));
+        };
+        Ok(Some(DurableName { client_id, name: name.into() }))
     }
 
     fn unsubscribe(&mut self, client: usize, id: SubscriptionId, unsettled: &[u64]) {

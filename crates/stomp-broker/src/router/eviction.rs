@@ -12,6 +12,11 @@ const HANDSHAKE_BYTES: usize = 4 << 10;
 
 impl Router {
     pub(super) fn drop_too_slow(&mut self) {
+        while let Some((client, reason)) = self.channels.dismissed.pop() {
+            if !self.session(client).is_ending {
+                self.fail(client, reason);
+            }
+        }
         while let Some(client) = self.channels.too_slow.pop() {
             if !self.session(client).is_ending {
                 let limit = self.channels.memory.queue_limit;

@@ -3,6 +3,7 @@
 mod buffers;
 mod events;
 mod eviction;
+mod expiry;
 mod inspect;
 mod large_frames;
 mod replies;
@@ -14,13 +15,13 @@ use std::hash::RandomState;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use stomp_proto::server::{Config, Event};
+use stomp_proto::server::{Config, Connect, Event};
 use stomp_proto::{Connection, Options, Server, State, Timestamp};
 
 use self::large_frames::Turns;
 use self::waiting::{Patience, Waiting};
 use crate::channels::Channels;
-use crate::destination::User;
+use crate::destination::{MAX_LEN, User};
 use crate::session::{Answer, FULL_BATCH, SMALL_BATCH, Session, Verdict};
 
 /// The shortest heart-beat interval that a client can ask for.
@@ -49,7 +50,8 @@ impl ClientId {
 /// on a new transport: add_client(), and Connection::server(Router::connection_config())
 /// each time that the connection was ticked, has transmitted or is woken:
 ///     turn()
-///     for each event: accept() or Connection::reject for Connect, else handle() or refuse()
+///     for each event: for Connect, identify() and then accept() or Connection::reject
+///                     for the others, handle() or refuse()
 ///     wants_read(), and read only if that and the connection both say so
 ///     wake each client that poll_wake() names
 ///     wait as Connection says, but no longer than deadline()
@@ -74,6 +76,8 @@ pub struct Router {
     has_private_readers: bool,
     /// The key that signs the addresses of reply queues.
     secret: RandomState,
+    /// One moment on the caller's clock, and in Unix milliseconds.
+    wall_clock: Option<(Timestamp, u64)>,
 }
 
 impl Router {
@@ -97,6 +101,7 @@ impl Router {
             silence_limit_ms: None,
             has_private_readers: true,
             secret: RandomState::new(),
+            wall_clock: None,
         }
         .silence_limit(Self::DEFAULT_SILENCE_LIMIT)
     }
@@ -157,6 +162,13 @@ impl Router {
         self.relieve();
     }
 
+    /// Notes the `client-id` of a `Connect`, without which a client can have no durable subscriptions.
+    pub fn identify(&mut self, client: ClientId, connect: &Connect) {
+        let Some(client) = self.find(client) else { return };
+        let id = connect.header("client-id").filter(|id| (1..=MAX_LEN).contains(&id.as_wire().len()));
+        self.session(client).client_id = id.map(|id| id.to_string().into());
+    }
+
     /// Answers `Connect` by letting the client in as `user`.
     pub fn accept(&mut self, client: ClientId, connection: &mut Connection<Server>, user: User) {
         let Some(client) = self.find_or_fail(client, connection) else { return };
@@ -189,12 +201,13 @@ impl Router {
         now: Timestamp,
     ) {
         let Some(client) = self.find_or_fail(client, connection) else { return };
-        self.channels.now = self.channels.now.max(now);
+        self.channels.advance(now);
         // Only a close gets past a pause. What the client had sent whole is still applied, in order.
         if self.session(client).parked.is_some() {
             self.retry(client, Patience::Orphaned);
             self.drop_too_slow();
         }
+        self.session(client).last_frame_at = self.channels.now;
         self.write_answer(client, connection);
         let mut arrival = self.finish_large_frame(client, connection);
         if arrival.is_some() {
@@ -241,7 +254,7 @@ impl Router {
     /// A client is dealt a batch at a time, and this is where the router learns that the last one has left.
     pub fn turn(&mut self, client: ClientId, connection: &mut Connection<Server>, now: Timestamp) -> bool {
         let Some(client) = self.find_or_fail(client, connection) else { return false };
-        self.channels.now = self.channels.now.max(now);
+        self.channels.advance(now);
         let (is_stuck, batch_limit) = (connection.queued_output() != 0, self.batch_limit());
         self.channels.catch_up(client);
         self.retry_if_due(client, connection.has_input_ended());
@@ -287,8 +300,13 @@ impl Router {
     pub fn deadline(&self, client: ClientId) -> Option<Timestamp> {
         let session = &self.channels.sessions.all[self.find(client)?];
         let parked = session.parked.as_ref().map(|parked| parked.next_try);
+        let expiry = parked.and(self.channels.next_expiry());
         let large_frame = session.large_frame.as_ref().map(|frame| frame.next_look());
-        [parked, large_frame, self.silence_deadline(session)].into_iter().flatten().filter(|_| !session.is_ending).min()
+        [parked, expiry, large_frame, self.silence_deadline(session)]
+            .into_iter()
+            .flatten()
+            .filter(|_| !session.is_ending)
+            .min()
     }
 
     /// Whether to drop a finished connection's transport at once, without waiting for its last bytes
@@ -311,7 +329,16 @@ impl Router {
     }
 
     fn write_deliveries(&mut self, client: usize, connection: &mut Connection<Server>) -> bool {
-        self.channels.sessions.all[client].write_deliveries(&self.channels.consumers, connection)
+        let (now, mut has_written) = (self.channels.now, false);
+        loop {
+            has_written |=
+                self.channels.sessions.all[client].write_deliveries(&self.channels.consumers, connection, now);
+            let Some(tag) = self.session(client).pop_expired(now) else { return has_written };
+            self.channels.consume(client, tag);
+            // Its batch may have been all that this turn had to write.
+            self.session(client).needs_turn = true;
+            self.channels.sessions.wake(client);
+        }
     }
 
     /// Writes what was decided while the connection was not at hand, and says whether there was anything.

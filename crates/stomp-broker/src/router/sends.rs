@@ -48,13 +48,17 @@ impl Router {
         storage: Option<Meter>,
     ) -> Result<(), String> {
         let reply_to = self.reply_address(client, message)?;
-        let store = |name, meter: Meter| Stored::new(message, name, reply_to.as_deref(), meter);
+        let expires_at = self.expiry_of(message, self.channels.sessions.all[client].last_frame_at)?;
+        let store = |name, meter: Meter| Stored::new(message, name, reply_to.as_deref(), meter).expiring(expires_at);
         match (storage, transaction) {
             (Some(meter), Some(id)) => {
                 self.session(client).transactions.hold(id, destination.name, |name| store(name, meter))
             }
             (Some(meter), None) => self.channels.enqueue(destination.name, |name| store(name, meter)),
             (None, _) => {
+                if self.channels.has_durables(destination.name) {
+                    self.channels.collect(&store(destination.name.into(), Meter::default()));
+                }
                 if let Some((topic, name)) = self.open_topic(client, destination) {
                     self.channels.publish(topic, [store(name, self.channels.memory.topics.clone())]);
                 }
@@ -68,6 +72,7 @@ impl Router {
         for message in messages {
             let name = message.destination.clone();
             let destination = Destination::parse(&name).expect("it was checked at its SEND");
+            self.channels.collect(&message);
             if destination.kind == Kind::Queue {
                 self.channels.enqueue(&name, |_| message);
             } else if let Some((topic, name)) = self.open_topic(client, &destination) {

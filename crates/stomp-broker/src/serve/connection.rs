@@ -6,7 +6,7 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use stomp_proto::server::{Connect, Event};
 use stomp_proto::{Connection, Limits, Server, Timestamp};
@@ -97,8 +97,9 @@ impl Session {
     /// Does all that needs no I/O, and arranges to be woken when there is more.
     fn step(&mut self, cx: &mut Context<'_>, connection: &mut Connection<Server>) -> Option<Ending> {
         let (shared, client) = (&*self.seat.shared, self.seat.client);
-        let now = Timestamp::from(shared.origin.elapsed());
+        let now = shared.now();
         let mut state = shared.lock();
+        state.router.set_wall_clock(now, UNIX_EPOCH.elapsed().unwrap_or_default());
         let task = state.task(client);
         if task.is_cut {
             return Some(Ending::Cut);
@@ -128,7 +129,10 @@ impl Session {
                 tracing::debug!(user = ?self.user, %reason, "a connection has closed");
             }
             match event {
-                Event::Connect(request) => connect = Some(request),
+                Event::Connect(request) => {
+                    state.router.identify(client, &request);
+                    connect = Some(request);
+                }
                 event => state.router.handle_unless(objection, client, connection, event, now),
             }
         }

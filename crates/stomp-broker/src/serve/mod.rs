@@ -20,7 +20,7 @@ pub use self::builder::Builder;
 use self::connection::{Entrance, run};
 pub use self::hooks::{Action, Login, Request};
 pub use self::state::Peer;
-use self::state::{Shared, unlock_and_wake};
+use self::state::Shared;
 use crate::DestinationStats;
 
 /// What an in-memory stream holds in each direction.
@@ -116,40 +116,37 @@ impl Broker {
     /// How many of a destination's messages have not been consumed: those that wait, and the
     /// [`unacked`](Self::unacked) ones. A topic counts a message once for each subscription.
     pub fn depth(&self, destination: &str) -> usize {
-        self.shared.lock().router.depth(destination)
+        self.shared.with_router(|router| router.depth(destination))
     }
 
     /// How many of a destination's messages were dealt to a subscription and may yet come back.
     pub fn unacked(&self, destination: &str) -> usize {
-        self.shared.lock().router.unacked(destination)
+        self.shared.with_router(|router| router.unacked(destination))
     }
 
     /// How many subscriptions a destination has.
     pub fn subscribers(&self, destination: &str) -> usize {
-        self.shared.lock().router.subscribers(destination)
+        self.shared.with_router(|router| router.subscribers(destination))
     }
 
     /// The queues and topics that have a message or a subscription, by name.
     pub fn destinations(&self) -> Vec<DestinationStats> {
-        self.shared.lock().router.destinations()
+        self.shared.with_router(|router| router.destinations())
     }
 
     /// Drops a destination's waiting messages, and says how many. The unacked ones stay with their consumers.
     pub fn purge(&self, destination: &str) -> usize {
-        let mut state = self.shared.lock();
-        let count = state.router.purge(destination);
-        unlock_and_wake(state);
-        count
+        self.shared.with_router(|router| router.purge(destination))
     }
 
     /// The bytes that all messages take, with their headers and bookkeeping.
     pub fn memory(&self) -> usize {
-        self.shared.lock().router.memory()
+        self.shared.with_router(|router| router.memory())
     }
 
     /// The bytes that the connections hold besides: frames that are arriving, buffers and subscriptions.
     pub fn connection_memory(&self) -> usize {
-        self.shared.lock().router.connection_memory()
+        self.shared.with_router(|router| router.connection_memory())
     }
 
     /// The open connections, oldest first.

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 
+use stomp_proto::Timestamp;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
@@ -45,6 +46,19 @@ impl Shared {
     pub(super) fn lock(&self) -> MutexGuard<'_, State> {
         // The hooks for logins and permissions run outside the lock, so their panics cannot leave the state half changed.
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn now(&self) -> Timestamp {
+        self.origin.elapsed().into()
+    }
+
+    /// Uses the router for the host, once what has expired is gone.
+    pub(super) fn with_router<T>(&self, act: impl FnOnce(&mut Router) -> T) -> T {
+        let mut state = self.lock();
+        state.router.expire(self.now());
+        let outcome = act(&mut state.router);
+        unlock_and_wake(state);
+        outcome
     }
 
     pub(super) async fn shut_down(&self) {

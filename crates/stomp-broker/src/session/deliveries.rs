@@ -68,13 +68,19 @@ impl Session {
     }
 
     /// Gives the connection what was dealt, as far as it takes it, and says whether there was any.
-    pub(crate) fn write_deliveries(&mut self, consumers: &Consumers, connection: &mut Connection<Server>) -> bool {
+    /// It stops at a message that has expired.
+    pub(crate) fn write_deliveries(
+        &mut self,
+        consumers: &Consumers,
+        connection: &mut Connection<Server>,
+        now: Timestamp,
+    ) -> bool {
         let waiting = self.outbox.len();
         while let Some(&tag) = self.outbox.front()
             && connection.state() == State::Open
         {
             let Delivery { entry, consumer, needs_ack, .. } = &mut self.deliveries[tag as usize];
-            let Some(consumer) = consumers.get(*consumer) else { break };
+            let Some(consumer) = consumers.get(*consumer).filter(|_| !entry.message.has_expired(now)) else { break };
             match write_delivery(connection, consumer, entry, tag) {
                 Ok(()) => {}
                 // The event for an ended subscription is yet to be handled.
@@ -91,6 +97,12 @@ impl Session {
             self.outbox.pop_front();
         }
         self.outbox.len() < waiting
+    }
+
+    /// Takes the next delivery out of the outbox, if it has expired there.
+    pub(crate) fn pop_expired(&mut self, now: Timestamp) -> Option<u64> {
+        let tag = *self.outbox.front()?;
+        self.deliveries[tag as usize].entry.message.has_expired(now).then(|| self.outbox.pop_front())?
     }
 
     /// Gives back the room that a burst took.

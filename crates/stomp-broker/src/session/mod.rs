@@ -5,6 +5,7 @@ mod transactions;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
+use std::sync::Arc;
 
 use slab::Slab;
 use stomp_proto::server::{Event, Receipt};
@@ -26,6 +27,7 @@ pub(crate) struct Session {
     pub(crate) serial: u64,
     /// `None` until it has been let in.
     pub(crate) user: Option<User>,
+    pub(crate) client_id: Option<Arc<str>>,
     pub(crate) account: Account,
     /// Whether it counts toward the limit on connections.
     pub(crate) is_counted: bool,
@@ -60,6 +62,8 @@ pub(crate) struct Session {
     /// Its consumers whose topics wait for that turn.
     pub(crate) laggards: Vec<ConsumerKey>,
 
+    /// When its latest frame was handled, which a time to live counts from.
+    pub(crate) last_frame_at: Timestamp,
     pub(crate) parked: Option<Box<Parked>>,
     /// What was decided while the connection was not at hand.
     pub(crate) answer: Option<Answer>,
@@ -162,6 +166,7 @@ impl Session {
         Self {
             serial,
             user: None,
+            client_id: None,
             account: memory.account(None),
             is_counted: false,
             subscriptions: BTreeMap::new(),
@@ -181,6 +186,7 @@ impl Session {
             topics_moved_at: Timestamp::default(),
             lead: 0,
             laggards: Vec::new(),
+            last_frame_at: Timestamp::default(),
             parked: None,
             answer: None,
             buffers: Buffers { charge: memory.buffers.charge(0), stuck_since: None, seen: Default::default() },

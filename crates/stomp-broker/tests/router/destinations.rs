@@ -83,7 +83,7 @@ fn a_subscription_that_asks_for_what_the_broker_cannot_do_is_refused_by_name() {
         ("/topic/a", "auto-delete:false"),
         ("/topic/a", "x-queue-name:audit"),
         ("/topic/a", "activemq.subscriptionName:audit"),
-        ("/topic/a", "durable-subscription-name:audit"),
+        ("/topic/a", "durable-subscriber-name:audit"),
         ("/topic/a", "no-local:true"),
     ] {
         let client = world.subscriber(destination, &format!("\n{line}"));

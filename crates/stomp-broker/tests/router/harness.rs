@@ -45,8 +45,13 @@ impl World {
     }
 
     pub fn connect_as(&mut self, user: User) -> ClientId {
+        self.connect_with(user, "")
+    }
+
+    /// `lines` are further headers of its CONNECT.
+    pub fn connect_with(&mut self, user: User, lines: &str) -> ClientId {
         let id = self.dial(user);
-        self.write(id, "CONNECT\naccept-version:1.2", "");
+        self.write(id, &format!("CONNECT\naccept-version:1.2{lines}"), "");
         let connected = self.frames(id).remove(0);
         assert!(header(&connected, "server").starts_with("stomp-broker/"));
         id
@@ -151,7 +156,10 @@ impl World {
             router.turn(id, connection, now);
             while let Some(event) = connection.poll_event() {
                 match event {
-                    Event::Connect(_) => router.accept(id, connection, user.clone()),
+                    Event::Connect(connect) => {
+                        router.identify(id, &connect);
+                        router.accept(id, connection, user.clone());
+                    }
                     event => router.handle(id, connection, event, now),
                 }
             }

@@ -2,6 +2,8 @@
 
 mod connections;
 mod destinations;
+mod durables;
+mod expiry;
 mod fan_out;
 mod harness;
 mod large_frames;
