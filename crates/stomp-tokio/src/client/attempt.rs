@@ -12,6 +12,7 @@ use crate::engine::Headers;
 #[must_use]
 pub struct Attempt {
     address: String,
+    pub(crate) url: Option<String>,
     credentials: Option<(String, String)>,
     host: Option<String>,
     headers: Headers,
@@ -20,12 +21,20 @@ pub struct Attempt {
 
 impl Attempt {
     pub(crate) fn new(address: String) -> Self {
-        Self { address, credentials: None, host: None, headers: Vec::new(), http_headers: Vec::new() }
+        Self { address, url: None, credentials: None, host: None, headers: Vec::new(), http_headers: Vec::new() }
     }
 
-    /// Where it goes, as `scheme://host:port`.
+    /// The builder's URL whose turn it is, as `scheme://host:port`.
     pub fn address(&self) -> &str {
         &self.address
+    }
+
+    /// Dials this URL in place of the builder's, as for a fresh token in its query. The old URL's login is not used.
+    ///
+    /// It is one URL, with the same transport: `wss://` cannot become `ws://` or `tls://`. The TLS options hold for it.
+    pub fn url(mut self, url: impl Into<String>) -> Self {
+        self.url = Some(url.into());
+        self
     }
 
     /// The login and the passcode, which may be a token.
@@ -63,12 +72,19 @@ impl Attempt {
     }
 
     pub(crate) fn http_headers(&self) -> Result<HeaderMap, Error> {
-        let parse = |(name, value): &(String, String)| {
-            let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
-            header.ok_or_else(|| Error::invalid(format_args!("HTTP cannot carry the header {name:?} or its value")))
-        };
-        self.http_headers.iter().map(parse).collect()
+        http_headers(&self.http_headers)
     }
+}
+
+pub(super) fn http_headers(headers: &Headers) -> Result<HeaderMap, Error> {
+    let parse = |(name, value): &(String, String)| {
+        // What is no name may be a whole header, with its token.
+        let name = HeaderName::try_from(name).map_err(|_| Error::invalid("HTTP cannot carry the name of a header"))?;
+        let value = HeaderValue::try_from(value)
+            .map_err(|_| Error::invalid(format_args!("HTTP cannot carry the value of the header {name}")))?;
+        Ok((name, value))
+    };
+    headers.iter().map(parse).collect()
 }
 
 /// All but the address is left out, since it may be secret.

@@ -6,11 +6,13 @@ use stomp_proto::client::Config;
 use stomp_proto::{Direction, Frame};
 use tokio::runtime;
 
+use super::attempt::http_headers;
 use super::{Client, Handle};
-use crate::engine::{self, Dialer, Settings, Shared, Target};
+use crate::engine::{self, Dialer, Headers, Settings, Shared, Target};
 #[cfg(feature = "tls-no-provider")]
 use crate::transport::TlsOptions;
-use crate::{Attempt, BoxError, Endpoint, Error, Status, Transport};
+use crate::transport::UrlList;
+use crate::{Attempt, BoxError, Error, Status, Transport};
 
 /// The settings of a [`Client`]. Start with [`Client::builder`] or [`Client::with_connector`].
 #[must_use]
@@ -19,6 +21,7 @@ pub struct ClientBuilder {
     /// A mistake in a URL, which connecting reports.
     mistake: Option<Error>,
     credentials: Option<(String, String)>,
+    http_headers: Headers,
     settings: Settings,
     runtime: Option<runtime::Handle>,
     #[cfg(feature = "tls-no-provider")]
@@ -29,15 +32,16 @@ impl Client {
     /// A client for brokers that stand in for each other.
     ///
     /// When a connection ends it tries the next URL at once, and it backs off only after a whole round.
+    ///
+    /// Each item is a URL as [`Endpoint::new`](crate::Endpoint::new) reads it, a list of those with commas, or
+    /// ActiveMQ's `failover:(URL,URL)?OPTIONS`, whose order is random unless it has `randomize=false`.
     pub fn builder(urls: impl IntoIterator<Item = impl AsRef<str>>) -> ClientBuilder {
-        let target = |url: &str| match Endpoint::new(url)? {
-            endpoint if endpoint.has_unused_path() => Err(Error::invalid(
-                "only a WebSocket URL has a path or a query: set the virtual host with `Config::host`",
-            )),
-            endpoint => Ok(Target::Url(endpoint)),
-        };
-        match urls.into_iter().map(|url| target(url.as_ref())).collect() {
-            Ok(targets) => ClientBuilder::new(targets, None),
+        match UrlList::parse(urls) {
+            Ok(UrlList { endpoints, reconnects }) => {
+                let mut builder = ClientBuilder::new(endpoints.into_iter().map(Target::Url).collect(), None);
+                builder.dialer.reconnects = reconnects;
+                builder
+            }
             Err(mistake) => ClientBuilder::new(Vec::new(), Some(mistake)),
         }
     }
@@ -64,6 +68,7 @@ impl ClientBuilder {
             dialer: Dialer { targets, ..Dialer::default() },
             mistake,
             credentials: None,
+            http_headers: Headers::new(),
             settings: Settings { timeout, shutdown_timeout, max_unconfirmed: None, has_websocket },
             runtime: None,
             #[cfg(feature = "tls-no-provider")]
@@ -74,6 +79,20 @@ impl ClientBuilder {
     /// The login and passcode for each URL that has none of its own.
     pub fn credentials(mut self, login: impl Into<String>, passcode: impl Into<String>) -> Self {
         self.credentials = Some((login.into(), passcode.into()));
+        self
+    }
+
+    /// The name by which the broker knows this client. A durable subscription needs it.
+    pub fn client_id(mut self, id: impl Into<String>) -> Self {
+        self.dialer.client_id = Some(id.into());
+        self
+    }
+
+    /// A header of every WebSocket handshake, such as `Authorization` or `Origin`.
+    ///
+    /// Connecting fails if no URL is a WebSocket's. For a header of CONNECT, use [`Config::header`].
+    pub fn http_header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.http_headers.push((name.into(), value.into()));
         self
     }
 
@@ -161,9 +180,16 @@ impl ClientBuilder {
         if let Some((login, passcode)) = self.credentials {
             dialer.config = dialer.config.credentials(login, passcode);
         }
+        if let Some((first, max)) = dialer.reconnects.delays {
+            dialer.config = dialer.config.reconnect_delay(first, max);
+        }
+        if !self.http_headers.is_empty() && !self.settings.has_websocket {
+            return Err(Error::invalid("the HTTP headers would be ignored: only ws:// and wss:// have a handshake"));
+        }
+        dialer.http_headers = http_headers(&self.http_headers)?;
         dialer.config = with_defaults(dialer.config, &self.settings, dialer.targets.len())?;
         #[cfg(feature = "tls-no-provider")]
-        self.tls.apply(dialer.targets.iter_mut().map(Target::endpoint))?;
+        self.tls.apply(dialer.targets.iter_mut().map(Target::endpoint_mut))?;
         let runtime = self.runtime.map_or_else(runtime::Handle::try_current, Ok).map_err(Error::invalid)?;
         let shared = Arc::new(Shared::new(dialer.new_connection()?, self.settings));
         runtime.spawn(engine::run(shared.clone(), dialer, must_connect));
@@ -193,6 +219,8 @@ fn with_defaults(mut config: Config, settings: &Settings, targets: usize) -> Res
 #[cfg(feature = "tls-no-provider")]
 impl ClientBuilder {
     /// Trusts these certificates, in PEM, in place of the system's roots. This is for a private CA.
+    ///
+    /// A server may also show one of them as its own, as a self-signed one does. Its name and dates are still checked.
     pub fn root_certificates(mut self, pem: impl Into<Vec<u8>>) -> Self {
         self.tls.roots = Some(pem.into());
         self
@@ -204,7 +232,21 @@ impl ClientBuilder {
         self
     }
 
-    /// Uses a whole rustls configuration, in place of the two methods above.
+    /// The passphrase of the key in [`client_certificate`](Self::client_certificate), which is encrypted PKCS #8.
+    pub fn client_key_passphrase(mut self, passphrase: impl Into<Vec<u8>>) -> Self {
+        self.tls.passphrase = Some(passphrase.into());
+        self
+    }
+
+    /// The name that every server is asked for and must have in its certificate, in place of the URL's host.
+    ///
+    /// This is for a broker that is dialled by its IP address or through a tunnel.
+    pub fn server_name(mut self, name: impl Into<String>) -> Self {
+        self.tls.server_name = Some(name.into());
+        self
+    }
+
+    /// Uses a whole rustls configuration, in place of `root_certificates` and `client_certificate`.
     pub fn tls(mut self, config: impl Into<Arc<crate::rustls::ClientConfig>>) -> Self {
         self.tls.config = Some(config.into());
         self

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
+use http::HeaderMap;
 use stomp_proto::client::Config;
 use stomp_proto::{Client, Connection, Direction, Frame};
 use tokio::time::timeout;
 use tracing::Level;
 
 use super::Shared;
-use crate::transport::within_dial_time;
+use crate::transport::{Reconnects, within_dial_time};
 use crate::{Attempt, BoxError, Endpoint, Error, ErrorKind, Transport};
 
 const HOOK_TIMEOUT: Duration = Duration::from_secs(30);
@@ -30,33 +31,66 @@ pub(crate) enum Target {
 pub(crate) struct Dialer {
     pub(crate) targets: Vec<Target>,
     pub(crate) config: Config,
+    pub(crate) reconnects: Reconnects,
+    pub(crate) client_id: Option<String>,
+    pub(crate) http_headers: HeaderMap,
     pub(crate) hook: Option<Box<Hook>>,
     pub(crate) observer: Option<Arc<Observer>>,
 }
 
 impl Dialer {
     pub(crate) fn new_connection(&self) -> Result<Connection<Client>, Error> {
-        Ok(Connection::client(self.config.clone())?)
+        let mut connection = Connection::client(self.config.clone())?;
+        self.set_client_id(&mut connection)?;
+        Ok(connection)
+    }
+
+    /// Whether a failover URL's limit is reached, after so many failures since the last session or since the start.
+    pub(super) fn is_out_of_attempts(&self, failures: usize, has_had_session: bool) -> bool {
+        let least = if has_had_session { 0 } else { 1 };
+        self.reconnects.max_rounds.is_some_and(|rounds| failures / self.targets.len() >= rounds.max(least))
     }
 
     /// Runs the hook, puts its login into the CONNECT that is queued, and opens the transport.
-    pub(super) async fn dial(&mut self, index: usize, shared: &Shared) -> Result<Box<dyn Transport>, Error> {
+    ///
+    /// It returns the address too, which the hook may have changed.
+    pub(super) async fn dial(&mut self, index: usize, shared: &Shared) -> Result<(Box<dyn Transport>, String), Error> {
         let mut attempt = Attempt::new(self.targets[index].to_string());
         if let Some(hook) = &mut self.hook {
             let answer = timeout(HOOK_TIMEOUT, hook(attempt)).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
             attempt = answer.map_err(|cause| Error::with_cause(ErrorKind::Connect, "before_connect failed", cause))?;
         }
-        self.prepare(&mut shared.lock().connection, index, &attempt)?;
+        let replacement = attempt.url.as_ref().map(|url| self.targets[index].with_url(url)).transpose();
+        let replacement = replacement
+            .map_err(|cause| Error::with_cause(ErrorKind::Invalid, "before_connect cannot set this URL", cause))?;
+        let endpoint = replacement.as_ref().or(self.targets[index].endpoint());
+        self.prepare(&mut shared.lock().connection, endpoint, &attempt)?;
         match &mut self.targets[index] {
-            Target::Url(endpoint) => endpoint.dial_with(&attempt.http_headers()?).await,
-            Target::Connector(connect) => within_dial_time(attempt.address(), connect()).await,
+            Target::Url(endpoint) => {
+                let (endpoint, mut headers) = (replacement.as_ref().unwrap_or(endpoint), self.http_headers.clone());
+                headers.extend(attempt.http_headers()?);
+                Ok((endpoint.dial_with(&headers).await?, endpoint.to_string()))
+            }
+            Target::Connector(connect) => {
+                Ok((within_dial_time(attempt.address(), connect()).await?, attempt.address().into()))
+            }
         }
     }
 
-    fn prepare(&self, connection: &mut Connection<Client>, index: usize, attempt: &Attempt) -> Result<(), Error> {
+    fn set_client_id(&self, connection: &mut Connection<Client>) -> Result<(), Error> {
+        Ok(self.client_id.iter().try_for_each(|id| connection.set_header("client-id", Some(id)))?)
+    }
+
+    fn prepare(
+        &self,
+        connection: &mut Connection<Client>,
+        endpoint: Option<&Endpoint>,
+        attempt: &Attempt,
+    ) -> Result<(), Error> {
         // One broker's login must not go to the next.
         connection.reset_login(&self.config)?;
-        if let Target::Url(endpoint) = &self.targets[index] {
+        self.set_client_id(connection)?;
+        if let Some(endpoint) = endpoint {
             connection
                 .set_one_frame_per_buffer(self.config.chosen().one_frame_per_buffer.unwrap_or(endpoint.is_websocket));
             if let Some((login, passcode)) = &endpoint.login {
@@ -75,9 +109,17 @@ impl Dialer {
     }
 }
 
-#[cfg(feature = "tls-no-provider")]
 impl Target {
-    pub(crate) fn endpoint(&mut self) -> Option<&mut Endpoint> {
+    fn with_url(&self, url: &str) -> Result<Endpoint, Error> {
+        self.endpoint().ok_or_else(|| Error::invalid("a connector dials by itself"))?.with_url(url)
+    }
+
+    fn endpoint(&self) -> Option<&Endpoint> {
+        if let Self::Url(endpoint) = self { Some(endpoint) } else { None }
+    }
+
+    #[cfg(feature = "tls-no-provider")]
+    pub(crate) fn endpoint_mut(&mut self) -> Option<&mut Endpoint> {
         if let Self::Url(endpoint) = self { Some(endpoint) } else { None }
     }
 }

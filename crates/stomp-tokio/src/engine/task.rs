@@ -15,6 +15,7 @@ use super::deadlines::earliest;
 use super::shutdown::Shutdown;
 use super::{Dialer, Phase, Shared, remember};
 use crate::io::{Clock, HANG_UP_TIME, Io};
+use crate::transport::transport_error;
 use crate::{Disposition, Error, ErrorKind, Status, Transport};
 
 type AnyIo = Io<Box<dyn Transport>>;
@@ -72,6 +73,7 @@ impl Task<'_> {
     /// Returns how the client has ended, and whether the application asked for that.
     async fn run(mut self, mut dialer: Dialer, must_connect: bool) -> (Result<(), Error>, bool) {
         let (mut delay, mut first_round) = (Duration::ZERO, Vec::new());
+        let (mut sessions, mut failures) = (0, 0);
         for index in (0..dialer.targets.len()).cycle() {
             self.address = dialer.targets[index].to_string();
             let (reason, failure) = self.attempt(&mut dialer, index, delay).await;
@@ -89,7 +91,9 @@ impl Task<'_> {
                 continue;
             }
             let has_retried = state.outage.is_some();
-            let Some(next_delay) = state.connection.reconnect() else {
+            failures = if mem::replace(&mut sessions, state.sessions) == sessions { failures + 1 } else { 0 };
+            let may_retry = !dialer.is_out_of_attempts(failures, sessions > 0);
+            let Some(next_delay) = may_retry.then(|| state.connection.reconnect()).flatten() else {
                 let text = format_args!("{}{failure}", if has_retried { "gave up reconnecting: " } else { "" });
                 return (Err(Error::with_frame(ErrorKind::Connect, text, failure.frame())), false);
             };
@@ -128,7 +132,7 @@ impl Task<'_> {
                         .as_mut()
                         .poll(cx)
                         .map(|stream| match stream {
-                            Ok(stream) => io = Some(Io::new(stream)),
+                            Ok((stream, address)) => (io, self.address) = (Some(Io::new(stream)), address),
                             Err(error) => {
                                 dial_error = Some(error);
                                 shared.lock().connection.receive_eof();
@@ -200,7 +204,7 @@ impl Task<'_> {
         let kind = if let Cause::Refused(_) = reason.cause() { ErrorKind::Refused } else { ErrorKind::Connect };
         let context = format_args!("{}: {reason}", self.address);
         match (reason.cause().error_frame(), io_error) {
-            (None, Some(cause)) => Error::with_cause(kind, context, cause),
+            (None, Some(cause)) => transport_error(kind, context, cause),
             (frame, _) => Error::with_frame(kind, context, frame),
         }
     }

@@ -4,11 +4,12 @@ use std::{fmt, io};
 use http::{HeaderMap, Uri};
 use percent_encoding::percent_decode_str;
 use stomp_proto::{Client, Connection, client};
-use tokio::net::TcpStream;
 use tokio::time::timeout;
 
+use super::failure::dial_error;
+use super::tcp::TcpDialer;
 use super::{Transport, configure_socket};
-use crate::{Error, ErrorKind};
+use crate::Error;
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -19,11 +20,10 @@ pub struct Endpoint {
     port: u16,
     pub(crate) login: Option<(String, String)>,
     pub(crate) is_websocket: bool,
-    #[cfg_attr(not(feature = "tls-no-provider"), allow(dead_code))]
     pub(super) is_tls: bool,
-    /// `None` for the system's roots.
+    tcp: TcpDialer,
     #[cfg(feature = "tls-no-provider")]
-    pub(super) tls: Option<tokio_rustls::TlsConnector>,
+    pub(super) tls: super::tls::Tls,
 }
 
 impl Endpoint {
@@ -31,8 +31,8 @@ impl Endpoint {
     ///
     /// | Scheme | Transport | Default port |
     /// |---|---|--:|
-    /// | `tcp`, `stomp` | TCP | 61613 |
-    /// | `tls`, `ssl`, `stomp+ssl`, `stomp+tls`, `stomps` | TLS | 61614 |
+    /// | `tcp`, `stomp`, `stomp+nio` | TCP | 61613 |
+    /// | `tls`, `ssl`, `stomp+ssl`, `stomp+nio+ssl`, `stomp+tls`, `stomps` | TLS | 61614 |
     /// | `ws` | WebSocket | 80 |
     /// | `wss` | WebSocket over TLS | 443 |
     pub fn new(url: &str) -> Result<Self, Error> {
@@ -42,10 +42,14 @@ impl Endpoint {
         let (scheme, rest) = url.split_once("://").unwrap_or_default();
         let scheme = scheme.to_ascii_lowercase();
         let (is_tls, is_websocket, default_port) = match &*scheme {
-            "tcp" | "stomp" => (false, false, 61613),
-            "tls" | "ssl" | "stomp+ssl" | "stomp+tls" | "stomps" => (true, false, 61614),
+            "tcp" | "stomp" | "stomp+nio" => (false, false, 61613),
+            "tls" | "ssl" | "stomp+ssl" | "stomp+nio+ssl" | "stomp+tls" | "stomps" => (true, false, 61614),
             "ws" => (false, true, 80),
             "wss" => (true, true, 443),
+            "nio" | "nio+ssl" | "amqp" | "amqps" | "amqp+ssl" | "mqtt" | "mqtts" | "mqtt+ssl" => {
+                let remedy = "use the URL of the broker's STOMP port, as in stomp://HOST or stomp+ssl://HOST";
+                return Err(Error::invalid(format_args!("{scheme}:// is another protocol: {remedy}")));
+            }
             _ => return Err(Error::invalid("the URL must start with tcp://, tls://, ws:// or wss://")),
         };
         if is_tls && !cfg!(feature = "tls-no-provider") {
@@ -57,6 +61,13 @@ impl Endpoint {
 
         if may_have_cut_login(rest, is_websocket) {
             return Err(malformed());
+        }
+        // `Uri` allows these in a host, where they are the rest of a list or of a query.
+        let host = rest.split(['/', '?', '#']).next().and_then(|authority| authority.rsplit('@').next());
+        if host.is_some_and(|host| host.contains([',', ';', '(', ')', '&', '='])) {
+            return Err(Error::invalid(
+                "the URL's host is malformed: in a list, put commas between whole URLs, as in tcp://one,tcp://two",
+            ));
         }
         let uri: Uri = url.parse().map_err(|_| malformed())?;
         let authority = uri.authority().ok_or_else(malformed)?;
@@ -74,9 +85,31 @@ impl Endpoint {
             login,
             is_websocket,
             is_tls,
+            tcp: TcpDialer::default(),
             #[cfg(feature = "tls-no-provider")]
-            tls: None,
+            tls: Default::default(),
         })
+    }
+
+    /// Like [`new`](Self::new), but refuses a path or a query that the transport has no use for.
+    pub(super) fn for_client(url: &str) -> Result<Self, Error> {
+        let endpoint = Self::new(url)?;
+        if !endpoint.is_websocket && (endpoint.uri.path().len() > 1 || endpoint.uri.query().is_some()) {
+            return Err(Error::invalid(
+                "only a WebSocket URL has a path or a query, so this one would be ignored: set the virtual host \
+                 with `Config::host`, and put failover options after the brackets of failover:(URL,URL)",
+            ));
+        }
+        Ok(endpoint)
+    }
+
+    /// Another URL with the same settings. Those were checked against the transport, so that cannot change.
+    pub(crate) fn with_url(&self, url: &str) -> Result<Self, Error> {
+        let Self { uri, port, login, is_websocket, is_tls, .. } = Self::for_client(url)?;
+        if (is_websocket, is_tls) != (self.is_websocket, self.is_tls) {
+            return Err(Error::invalid(format_args!("the new URL must have the same transport as {self}")));
+        }
+        Ok(Self { uri, port, login, ..self.clone() })
     }
 
     /// A client connection whose output suits this transport. A login in the URL replaces that of `config`.
@@ -100,11 +133,11 @@ impl Endpoint {
     #[cfg_attr(not(feature = "websocket"), allow(unused_variables))]
     async fn open(&self, headers: &HeaderMap) -> io::Result<Box<dyn Transport>> {
         let host = self.host().trim_matches(['[', ']']);
-        let socket = TcpStream::connect((host, self.port)).await?;
+        let socket = self.tcp.connect(host, self.port).await?;
         configure_socket(&socket)?;
         let stream: Box<dyn Transport> = match self.is_tls {
             #[cfg(feature = "tls-no-provider")]
-            true => Box::new(super::tls::connect(self.tls.as_ref(), host, socket).await?),
+            true => Box::new(self.tls.connect(host, socket).await?),
             _ => Box::new(socket),
         };
         #[cfg(feature = "websocket")]
@@ -112,11 +145,6 @@ impl Endpoint {
             return Ok(Box::new(super::WebSocket::connect_with(&self.uri, headers, stream).await?));
         }
         Ok(stream)
-    }
-
-    /// Whether the URL has a path or a query that its transport has no use for.
-    pub(crate) fn has_unused_path(&self) -> bool {
-        !self.is_websocket && (self.uri.path().len() > 1 || self.uri.query().is_some())
     }
 
     fn host(&self) -> &str {
@@ -139,7 +167,7 @@ pub(crate) async fn within_dial_time<S>(
     dial: impl Future<Output = io::Result<S>>,
 ) -> Result<S, Error> {
     let stream = timeout(DIAL_TIMEOUT, dial).await.unwrap_or(Err(io::ErrorKind::TimedOut.into()));
-    stream.map_err(|cause| Error::with_cause(ErrorKind::Connect, format_args!("cannot reach {address}"), cause))
+    stream.map_err(|cause| dial_error(address, cause))
 }
 
 impl fmt::Display for Endpoint {

@@ -1,8 +1,12 @@
 //! TCP, TLS and WebSocket, each as a byte stream.
 
 mod endpoint;
+mod failover;
+mod failure;
+mod tcp;
 #[cfg(feature = "tls-no-provider")]
 mod tls;
+mod url_list;
 #[cfg(feature = "websocket")]
 mod websocket;
 
@@ -13,8 +17,11 @@ use tokio::net::TcpStream;
 
 pub use endpoint::Endpoint;
 pub(crate) use endpoint::within_dial_time;
+pub(crate) use failover::Reconnects;
+pub(crate) use failure::transport_error;
 #[cfg(feature = "tls-no-provider")]
 pub(crate) use tls::TlsOptions;
+pub(crate) use url_list::UrlList;
 #[cfg(feature = "websocket")]
 pub use websocket::{WebSocket, upgrade_response};
 

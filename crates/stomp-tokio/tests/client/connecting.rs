@@ -13,6 +13,7 @@ fn urls_have_the_usual_spellings_and_default_ports() {
     let mut urls = vec![
         ("tcp://broker", "tcp://broker:61613"),
         ("stomp://user:pass@broker:1/", "stomp://broker:1"),
+        ("stomp+nio://broker", "stomp+nio://broker:61613"),
         ("tcp://[::1]", "tcp://[::1]:61613"),
         ("tcp://user:p@ss@[::1]:7", "tcp://[::1]:7"),
     ];
@@ -21,6 +22,7 @@ fn urls_have_the_usual_spellings_and_default_ports() {
             ("tls://broker", "tls://broker:61614"),
             ("ssl://broker", "ssl://broker:61614"),
             ("stomp+ssl://broker", "stomp+ssl://broker:61614"),
+            ("stomp+nio+ssl://broker", "stomp+nio+ssl://broker:61614"),
             ("ws://broker/ws?user=a@b", "ws://broker:80"),
             ("wss://user:pass@broker/ws", "wss://broker:443"),
         ]);
@@ -41,7 +43,7 @@ async fn mistakes_in_the_settings_are_found_before_anything_is_dialled() {
 }
 
 /// A broker on a port, and the logins that it has seen.
-async fn broker_for(passcode: &'static str) -> (Broker, u16, Arc<Mutex<Vec<String>>>) {
+pub async fn broker_for(passcode: &'static str) -> (Broker, u16, Arc<Mutex<Vec<String>>>) {
     let names = Arc::<Mutex<Vec<String>>>::default();
     let seen = names.clone();
     let broker = Broker::builder().login(move |login: Login| {
@@ -110,6 +112,41 @@ async fn the_hook_runs_before_each_attempt_and_its_failure_is_only_that_attempts
     let connect = server.next().await.expect(Command::Connect).await;
     assert_eq!(["passcode", "host"].map(|name| header(&connect, name)), ["token2", "/"]);
     assert_eq!(connect.header("only"), None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_connect_has_the_client_id_whenever_the_config_is_set() {
+    let config = || Config::new().header("client-id", "old").header("region", "eu").without_host();
+    for is_config_first in [true, false] {
+        let (builder, mut server) = scripted();
+        let builder = match is_config_first {
+            true => builder.config(config()).client_id("billing"),
+            false => builder.client_id("billing").config(config()),
+        };
+        let _client = builder.connect_lazily().unwrap();
+        for _ in 0..2 {
+            let connect = server.next().await.expect(Command::Connect).await;
+            assert_eq!(["client-id", "region"].map(|name| header(&connect, name)), ["billing", "eu"]);
+            assert_eq!(connect.header("host"), None);
+        }
+    }
+    assert_fails(scripted().0.client_id("a\nb").connect_lazily(), ErrorKind::Invalid, "");
+}
+
+#[tokio::test]
+async fn the_hook_can_name_another_broker_which_does_not_get_the_old_login() {
+    let ((_socket, closed), (_broker, port, logins)) = (closed_port(), broker_for("2").await);
+    let moved_to = |builder: ClientBuilder, url: String| {
+        builder.credentials("two", "2").before_connect(move |attempt| std::future::ready(Ok(attempt.url(&url))))
+    };
+    let (old, new) =
+        (|| Client::builder([format!("tcp://one:1@127.0.0.1:{closed}")]), format!("tcp://127.0.0.1:{port}"));
+    let client = moved_to(old(), new.clone()).connect().await.unwrap();
+    assert!(matches!(&*client.status().borrow(), Status::Connected { address, .. } if *address == new));
+    assert_eq!(*logins.lock().unwrap(), ["two"]);
+
+    assert_fails(moved_to(old(), format!("{new}/vhost")).connect().await, ErrorKind::Invalid, "before_connect");
+    assert_fails(moved_to(scripted().0, new).connect().await, ErrorKind::Invalid, "connector");
 }
 
 #[tokio::test(start_paused = true)]

@@ -6,7 +6,10 @@ mod cancelling;
 mod connecting;
 mod deadlines;
 mod examples;
+mod failover;
 mod guards;
+#[cfg(feature = "websocket")]
+mod handshake;
 mod memory;
 mod receiving;
 mod requests;
@@ -15,7 +18,7 @@ mod sending;
 mod sockets;
 mod stopping;
 mod support;
-#[cfg(feature = "tls")]
+#[cfg(any(feature = "tls", feature = "ring"))]
 mod tls;
 mod transactions;
 #[cfg(feature = "websocket")]

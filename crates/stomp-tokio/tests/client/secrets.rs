@@ -30,6 +30,32 @@ fn a_malformed_url_is_never_quoted() {
     }
 }
 
+#[tokio::test]
+async fn a_malformed_list_is_never_dialled_or_quoted() {
+    for list in [
+        "tcp://me:x,tcp://hunter2@localhost",
+        "tcp://me:1,tcp://hunter2,tcp://x@localhost",
+        "tcp://me:x,hunter2://y@localhost",
+        "tcp://localhost,me:hunter2",
+        "tcp://localhost,hunter2",
+        "ws://localhost&token=hunter2",
+        "ws://localhost/ws?token=x,ws://hunter2",
+        "failover:(tcp://me:hunter2@localhost",
+        "failover:(tcp://me:1)hunter2@localhost",
+        "failover:(tcp://me:1)?hunter2=x@localhost",
+        "failover:(tcp://localhost)?hunter2==",
+        "failover:(tcp://localhost)?randomize=hunter2",
+        "failover:(tcp://localhost)?jms.password=hunter2",
+        "failover:(tcp://localhost?password=hunter2)",
+    ] {
+        let builder = Client::builder([list]);
+        let shown = format!("{builder:?}");
+        assert!(shown.contains("addresses: []"), "{list}");
+        let error = assert_fails(builder.connect_lazily(), stomp_tokio::ErrorKind::Invalid, "");
+        assert!(!format!("{shown} {error:?}").contains(SECRET), "{error}");
+    }
+}
+
 #[test]
 fn an_at_sign_is_taken_where_it_cannot_hide_the_host() {
     for url in ["tcp://me:p@ss@host:1", "tcp://me@example.com:p%2F@host:1", "ws://host/ws?user=me@example.com"] {
@@ -42,17 +68,25 @@ fn an_at_sign_is_taken_where_it_cannot_hide_the_host() {
 }
 
 #[tokio::test]
-#[cfg(feature = "tls")]
-async fn certificates_are_never_ignored() {
+#[cfg(any(feature = "tls", feature = "ring"))]
+async fn tls_options_are_never_ignored() {
     let ((listener, port), key) = (listen().await, rcgen::generate_simple_self_signed([]).unwrap());
     let (plain, secure) = (format!("tcp://me:{SECRET}@127.0.0.1:{port}"), format!("tls://127.0.0.1:{port}"));
     for builder in [
         Client::builder([&plain]).root_certificates(key.cert.pem()),
         Client::builder([&secure, &plain]).root_certificates(key.cert.pem()),
         scripted().0.root_certificates(key.cert.pem()),
+        Client::builder([format!("failover:({plain},{secure})")]).root_certificates(key.cert.pem()),
+        Client::builder([&plain]).server_name("broker.test"),
+        scripted().0.server_name("broker.test"),
+        Client::builder([&plain]).client_key_passphrase(SECRET),
+        Client::builder([&secure]).client_key_passphrase(SECRET),
     ] {
         assert_fails(builder.connect_lazily(), stomp_tokio::ErrorKind::Invalid, "would be ignored");
     }
+    let builder = Client::builder([&secure]).root_certificates(key.cert.pem());
+    let builder = builder.before_connect(move |attempt| std::future::ready(Ok(attempt.url(&plain))));
+    assert_fails(builder.connect().await, stomp_tokio::ErrorKind::Invalid, "same transport");
     assert!(tokio::time::timeout(SECOND / 10, listener.accept()).await.is_err());
 }
 

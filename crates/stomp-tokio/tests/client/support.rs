@@ -227,7 +227,7 @@ pub fn closed_port() -> (tokio::net::TcpSocket, u16) {
 }
 
 /// Sends a message and takes it back, which shows that the client works.
-#[cfg(any(feature = "tls", feature = "websocket"))]
+#[cfg(any(feature = "tls", feature = "ring", feature = "websocket"))]
 pub async fn round_trip(client: &Client, body: &[u8]) {
     let mut echoes = client.subscribe("/queue/echo").await.unwrap();
     client.send("/queue/echo", body).await.unwrap();

@@ -189,7 +189,7 @@ async fn the_client_sends_its_path_and_headers_and_names_a_refusal() {
         }
     });
     let url = format!("ws://me:secret@127.0.0.1:{port}/ws?a=b");
-    assert_fails(Client::connect(&url).await, ErrorKind::Connect, "403");
+    assert_fails(Client::connect(&url).await, ErrorKind::Refused, "403");
     let builder =
         Client::builder([url]).before_connect(|attempt| async { Ok(attempt.http_header("Authorization", "Bearer 1")) });
     let client = builder.connect().await.unwrap();

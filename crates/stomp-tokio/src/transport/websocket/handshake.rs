@@ -10,6 +10,7 @@ use tungstenite::handshake::machine::TryParse;
 use tungstenite::handshake::{client, derive_accept_key, server};
 
 use super::{WebSocket, invalid};
+use crate::transport::failure::Refusal;
 
 const MAX_HEAD: usize = 64 << 10;
 
@@ -32,9 +33,9 @@ impl<S: AsyncRead + AsyncWrite + Unpin> WebSocket<S> {
         request.extend(b"\r\n");
         write_head(&mut stream, &request).await?;
 
-        let (response, input) = read_head::<client::Response>(&mut stream).await?;
+        let (Answer(response), input) = read_head(&mut stream).await?;
         if response.status() != StatusCode::SWITCHING_PROTOCOLS {
-            return Err(invalid(format_args!("the server answered {}: check the URL's path", response.status())));
+            return Err(not_upgraded(response.status()));
         }
         let proof = derive_accept_key(headers[header::SEC_WEBSOCKET_KEY].as_bytes());
         if response.headers().get(header::SEC_WEBSOCKET_ACCEPT).is_none_or(|accept| *accept != proof) {
@@ -76,6 +77,35 @@ pub fn upgrade_response<B>(request: &Request<B>) -> io::Result<Response<()>> {
         response.headers_mut().insert(header::SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(name));
     }
     Ok(response)
+}
+
+/// The server's response. tungstenite refuses HTTP/1.0, in which a proxy may say why it does not upgrade.
+struct Answer(client::Response);
+
+impl TryParse for Answer {
+    fn try_parse(input: &[u8]) -> tungstenite::Result<Option<(usize, Self)>> {
+        let parsed = match input.strip_prefix(b"HTTP/1.0 ").filter(|rest| !rest.starts_with(b"101")) {
+            Some(rest) => client::Response::try_parse(&[b"HTTP/1.1 ", rest].concat()),
+            None => client::Response::try_parse(input),
+        };
+        Ok(parsed?.map(|(len, response)| (len, Self(response))))
+    }
+}
+
+/// The headers and the body are not shown, since they may repeat the token.
+fn not_upgraded(status: StatusCode) -> io::Error {
+    let text = |advice| format!("the server answered {status}: {advice}");
+    let advice = match status.as_u16() {
+        401 | 403 | 407 => {
+            let refusal = Refusal(text("check the token, and the handshake's headers such as Origin"));
+            return io::Error::new(io::ErrorKind::PermissionDenied, refusal);
+        }
+        300..=399 => "redirects are not followed, so use the final URL",
+        408 | 429 | 500.. => "it, or the broker behind it, is busy or down",
+        200..=299 | 404 | 405 | 410 => "check the URL's path",
+        _ => "check the URL and the handshake's headers, and that any proxy passes WebSocket on",
+    };
+    invalid(text(advice))
 }
 
 /// The server has to have switched to WebSocket, with nothing but what was offered.
