@@ -15,7 +15,7 @@ use super::deadlines::earliest;
 use super::shutdown::Shutdown;
 use super::{Dialer, Phase, Shared, remember};
 use crate::io::{Clock, HANG_UP_TIME, Io};
-use crate::transport::transport_error;
+use crate::transport::tls_advice;
 use crate::{Disposition, Error, ErrorKind, Status, Transport};
 
 type AnyIo = Io<Box<dyn Transport>>;
@@ -204,7 +204,11 @@ impl Task<'_> {
         let kind = if let Cause::Refused(_) = reason.cause() { ErrorKind::Refused } else { ErrorKind::Connect };
         let context = format_args!("{}: {reason}", self.address);
         match (reason.cause().error_frame(), io_error) {
-            (None, Some(cause)) => transport_error(kind, context, cause),
+            (None, Some(cause)) => match tls_advice(&cause) {
+                // The core sees only an early end, and would blame the address.
+                Some(advice) => Error::with_cause(kind, format_args!("{}: {advice}", self.address), cause),
+                None => Error::with_cause(kind, context, cause),
+            },
             (frame, _) => Error::with_frame(kind, context, frame),
         }
     }

@@ -10,19 +10,20 @@ use crate::{Error, ErrorKind};
 pub(super) struct Refusal(pub(super) String);
 
 pub(super) fn dial_error(address: impl fmt::Display, cause: io::Error) -> Error {
-    match cause.get_ref().is_some_and(|inner| inner.is::<Refusal>()) {
-        true => Error::with_cause(ErrorKind::Refused, format_args!("{address} refused the client"), cause),
-        false => transport_error(ErrorKind::Connect, format_args!("cannot reach {address}"), cause),
+    if cause.get_ref().is_some_and(|inner| inner.is::<Refusal>()) {
+        return Error::with_cause(ErrorKind::Refused, format_args!("{address} refused the client"), cause);
     }
+    let advice = tls_advice(&cause).map(|advice| format!(": {advice}")).unwrap_or_default();
+    Error::with_cause(ErrorKind::Connect, format_args!("cannot reach {address}{advice}"), cause)
 }
 
 /// This is for a connection's end too, since in TLS 1.3 a server refuses our certificate only after the dial.
-pub(crate) fn transport_error(kind: ErrorKind, context: impl fmt::Display, cause: io::Error) -> Error {
+#[cfg_attr(not(feature = "tls-no-provider"), allow(unused_variables))]
+pub(crate) fn tls_advice(cause: &io::Error) -> Option<&'static str> {
     #[cfg(feature = "tls-no-provider")]
-    if let Some(advice) = super::tls::advice(&cause) {
-        return Error::with_cause(kind, format_args!("{context}: {advice}"), cause);
-    }
-    Error::with_cause(kind, context, cause)
+    return super::tls::advice(cause);
+    #[cfg(not(feature = "tls-no-provider"))]
+    None
 }
 
 impl fmt::Display for Refusal {

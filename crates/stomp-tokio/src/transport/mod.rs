@@ -18,7 +18,7 @@ use tokio::net::TcpStream;
 pub use endpoint::Endpoint;
 pub(crate) use endpoint::within_dial_time;
 pub(crate) use failover::Reconnects;
-pub(crate) use failure::transport_error;
+pub(crate) use failure::tls_advice;
 #[cfg(feature = "tls-no-provider")]
 pub(crate) use tls::TlsOptions;
 pub(crate) use url_list::UrlList;

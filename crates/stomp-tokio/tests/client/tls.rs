@@ -238,8 +238,22 @@ async fn an_alert_about_our_certificate_says_so() {
     ] {
         let builder = Client::builder([&url]).root_certificates(authority.0.pem());
         let builder = builder.client_certificate(certificate.unwrap().pem(), key.serialize_pem());
-        assert_fails(builder.connect().await, ErrorKind::Connect, words);
+        let error = assert_fails(builder.connect().await, ErrorKind::Connect, words);
+        assert!(!error.to_string().contains("check the address"), "{error}");
     }
+}
+
+#[tokio::test]
+async fn a_port_without_tls_is_named() {
+    use tokio::io::AsyncWriteExt;
+    let (listener, port) = listen().await;
+    let answer = async {
+        let (mut socket, _) = listener.accept().await.unwrap();
+        socket.write_all(b"ERROR\nmessage:no frame\n\n\0").await.unwrap();
+        socket
+    };
+    let builder = Client::builder([format!("tls://127.0.0.1:{port}")]).root_certificates(Authority::new().0.pem());
+    assert_fails(tokio::join!(builder.connect(), answer).0, ErrorKind::Connect, "does not seem to speak TLS");
 }
 
 #[test]
