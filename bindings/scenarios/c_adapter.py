@@ -126,6 +126,10 @@ class CAdapter:
                     options.receipt = self.keep("uint64_t *", value)
                 case "prefetch":
                     options.prefetch = self.keep("uint32_t *", value)
+                case "durable" | "selector":
+                    setattr(options, name, self.keep("StompBytes *", self.lower(value)))
+                case "ttl":
+                    options.ttl = self.keep("StompTtl *", value)
                 case "forward":
                     options.forward = value.frame
                 case _:

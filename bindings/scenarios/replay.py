@@ -70,6 +70,8 @@ class Run:
         for key, known in ("transaction", self.transactions), ("forward", self.messages):
             if key in options:
                 options[key] = known[options[key] - 1]
+        if "ttl" in options:
+            options["ttl"] = tuple(options["ttl"])
         match name:
             case "can_send":
                 return show_value(self.binding.state().can_send)

@@ -1,6 +1,7 @@
 //! The client's commands.
 
 use std::mem::MaybeUninit;
+use std::time::Duration;
 
 use stomp_proto::client::{AckToken, Settled};
 use stomp_proto::{AckMode, Client, Connection, Error, Options};
@@ -57,6 +58,13 @@ pub struct StompHeader {
     pub value: StompBytes,
 }
 
+/// A time to live, and the time since 1970 at which it starts, both in milliseconds.
+#[repr(C)]
+pub struct StompTtl {
+    pub ttl: u64,
+    pub unix_time: u64,
+}
+
 /// Extras for one command. All zeroes is none, and so is a NULL in place of the struct.
 #[repr(C)]
 pub struct StompOptions {
@@ -72,6 +80,12 @@ pub struct StompOptions {
     pub without_content_length: bool,
     /// Limits how many unacked messages the broker sends to a subscription.
     pub prefetch: *const u32,
+    /// Makes a subscription durable under this name. It needs the setting "client_id".
+    pub durable: *const StompBytes,
+    /// Limits a subscription to the messages that match this JMS selector.
+    pub selector: *const StompBytes,
+    /// Has the broker drop a sent message that it has not delivered in time.
+    pub ttl: *const StompTtl,
 }
 
 unsafe fn read(given: Option<&StompOptions>) -> Result<Options<'_>> {
@@ -89,6 +103,15 @@ unsafe fn read(given: Option<&StompOptions>) -> Result<Options<'_>> {
         }
         if let Some(&count) = given.prefetch.as_ref() {
             options = options.prefetch(count);
+        }
+        if let Some(name) = given.durable.as_ref() {
+            options = options.durable(name.text()?);
+        }
+        if let Some(selector) = given.selector.as_ref() {
+            options = options.selector(selector.text()?);
+        }
+        if let Some(&StompTtl { ttl, unix_time }) = given.ttl.as_ref() {
+            options = options.ttl(Duration::from_millis(ttl), Duration::from_millis(unix_time));
         }
         if let Some(message) = given.forward.as_ref() {
             options = options.forward(&message.frame);
@@ -125,7 +148,7 @@ pub unsafe extern "C" fn stomp_subscribe(
     })
 }
 
-/// stomp_subscribe under an id of the caller's, as durable subscriptions need.
+/// stomp_subscribe under an id of the caller's.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stomp_subscribe_as(
     connection: Option<&mut StompConnection>,
@@ -162,6 +185,23 @@ pub unsafe extern "C" fn stomp_unsubscribe_id(
     options: Option<&StompOptions>,
 ) -> StompStatus {
     with(connection, |this| unsafe { Ok(this.client.unsubscribe_id(id.text()?, &read(options)?)?) })
+}
+
+/// Removes a durable subscription with its backlog. A receipt is confirmed too if there was none.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stomp_remove_durable(
+    connection: Option<&mut StompConnection>,
+    topic: StompBytes,
+    name: StompBytes,
+    options: Option<&StompOptions>,
+) -> StompStatus {
+    with(connection, |this| unsafe { Ok(this.client.remove_durable(topic.text()?, name.text()?, &read(options)?)?) })
+}
+
+/// Asks for a RECEIPT event with this tag, which shows that the broker has read all that was queued before.
+#[unsafe(no_mangle)]
+pub extern "C" fn stomp_flush(connection: Option<&mut StompConnection>, tag: u64) -> StompStatus {
+    with(connection, |this| Ok(this.client.flush(tag)?))
 }
 
 /// Tells the broker that a message was consumed. `settled` may be NULL.

@@ -47,6 +47,8 @@ pub enum StompStatus {
     /// The broker would drop the message or ignore a header.
     Unsupported,
     QueueGone,
+    /// A durable subscription lacks a client id, a name or a topic.
+    InvalidDurable,
 }
 
 #[derive(Clone, Copy)]
@@ -119,6 +121,7 @@ fn status_of(error: Error) -> StompStatus {
         Error::CoversUnreadable => StompStatus::CoversUnreadable,
         Error::Unsupported(_) => StompStatus::Unsupported,
         Error::QueueGone => StompStatus::QueueGone,
+        Error::InvalidDurable(_) => StompStatus::InvalidDurable,
         _ => StompStatus::Other,
     }
 }

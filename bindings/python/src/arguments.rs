@@ -1,5 +1,7 @@
 //! Python values as the library's settings, options and handles, and its errors as exceptions.
 
+use std::time::Duration;
+
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -90,7 +92,8 @@ pub fn with_options<T>(
     let mut options = Options::new();
     for (name, value) in keywords.into_iter().flatten() {
         match name.extract()? {
-            "headers" | "receipt" | "transaction" | "forward" | "prefetch" if value.is_none() => {}
+            "headers" | "receipt" | "transaction" | "forward" | "prefetch" | "durable" | "selector" | "ttl"
+                if value.is_none() => {}
             "headers" => {
                 for pair in items(&value)? {
                     let (name, value): (String, String) = pair?.extract()?;
@@ -99,6 +102,12 @@ pub fn with_options<T>(
             }
             "receipt" => options = options.receipt(value.extract()?),
             "prefetch" => options = options.prefetch(value.extract()?),
+            "durable" => options = options.durable(value.extract::<String>()?),
+            "selector" => options = options.selector(value.extract::<String>()?),
+            "ttl" => {
+                let (ttl, unix_time) = value.extract()?;
+                options = options.ttl(Duration::from_millis(ttl), Duration::from_millis(unix_time));
+            }
             "transaction" => options = options.transaction(&value.cast::<Transaction>()?.get().0),
             "forward" => forwarded = Some(value.cast_into::<Frame>()?),
             "without_content_length" if value.is_truthy()? => options = options.without_content_length(),

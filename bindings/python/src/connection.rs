@@ -151,6 +151,15 @@ impl Connection {
         with_options(options, |options| self.client.unsubscribe_id(id, options))
     }
 
+    #[pyo3(signature = (topic, name, **options))]
+    fn remove_durable(&mut self, topic: &str, name: &str, options: Option<&Keywords>) -> PyResult<()> {
+        with_options(options, |options| self.client.remove_durable(topic, name, options))
+    }
+
+    fn flush(&mut self, tag: u64) -> PyResult<()> {
+        self.client.flush(tag).map_err(raise)
+    }
+
     #[pyo3(signature = (message, **options))]
     fn ack(&mut self, message: &Bound<'_, PyAny>, options: Option<&Keywords>) -> PyResult<&'static str> {
         let token = token(message)?;

@@ -9,7 +9,7 @@ __all__ = ["AckToken", "Connection", "Frame", "Message", "Stats", "Subscription"
 
 _AckMode: TypeAlias = Literal["auto", "client", "client-individual"]
 _Settled: TypeAlias = Literal["queued", "not-needed", "expired"]
-_Broker: TypeAlias = Literal["rabbitmq", "activemq", "artemis", "vertx", "spring", "plain"]
+_Broker: TypeAlias = Literal["rabbitmq", "activemq", "artemis", "vertx", "spring", "stomp-broker", "plain"]
 _State: TypeAlias = Literal[
     "dialling", "connecting", "open", "draining", "disconnecting", "closing", "closed", "stopped"
 ]
@@ -17,6 +17,7 @@ _Headers: TypeAlias = Mapping[str, str] | Iterable[tuple[str, str]]
 
 class _Login(TypedDict, total=False):
     credentials: tuple[str, str]
+    client_id: str
     host: str | None
     headers: _Headers
 
@@ -54,6 +55,8 @@ class _Options(TypedDict, total=False):
 
 class _SubscribeOptions(_Options, total=False):
     prefetch: int | None
+    durable: str | None
+    selector: str | None
 
 class _AckOptions(_Options, total=False):
     transaction: Transaction | None
@@ -61,6 +64,8 @@ class _AckOptions(_Options, total=False):
 class _SendOptions(_AckOptions, total=False):
     forward: Frame | None
     without_content_length: bool
+    ttl: tuple[int, int] | None
+    """The time to live, and the time since 1970 at which it starts."""
 
 @final
 class Subscription: ...
@@ -162,10 +167,14 @@ class Connection:
     def subscribe_as(
         self, id: str, destination: str, mode: _AckMode, **options: Unpack[_SubscribeOptions]
     ) -> Subscription:
-        """`subscribe` under an id of the caller's, as durable subscriptions need."""
+        """`subscribe` under an id of the caller's."""
     def unsubscribe(self, subscription: Subscription, **options: Unpack[_Options]) -> None: ...
     def unsubscribe_id(self, id: str, **options: Unpack[_Options]) -> None:
         """Unsubscribes by id, also one that was never used here."""
+    def remove_durable(self, topic: str, name: str, **options: Unpack[_Options]) -> None:
+        """Removes a durable subscription with its backlog. A receipt is confirmed too if there was none."""
+    def flush(self, tag: int) -> None:
+        """Asks for a receipt with this tag, which shows that the broker has read all that was queued before."""
     def ack(self, message: Message | Unreadable | AckToken, **options: Unpack[_AckOptions]) -> _Settled: ...
     def nack(self, message: Message | Unreadable | AckToken, **options: Unpack[_AckOptions]) -> _Settled:
         """Asks the broker to deliver the message again."""

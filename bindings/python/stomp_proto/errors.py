@@ -157,6 +157,12 @@ class QueueGoneError(StompError):
     code = "queue-gone"
 
 
+class InvalidDurableError(StompError):
+    """A durable subscription lacks a client id, a name or a topic."""
+
+    code = "invalid-durable"
+
+
 _KINDS = {kind.code: kind for kind in StompError.__subclasses__()}
 
 

@@ -13,7 +13,7 @@ class Connected:
     version: Literal["1.0", "1.1", "1.2"]
     heart_beat: tuple[int, int]
     frame: Frame
-    broker: Literal["rabbitmq", "activemq", "artemis", "vertx", "spring", "plain"]
+    broker: Literal["rabbitmq", "activemq", "artemis", "vertx", "spring", "stomp-broker", "plain"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +71,7 @@ class SubscriptionEnded:
     """A subscription has ended without `unsubscribe`, and will not be replayed."""
 
     subscription: Subscription
-    code: Literal["error", "unwritable", "unsupported"]
+    code: Literal["error", "unwritable", "unsupported", "removed"]
     description: str
     frame: Frame | None
 

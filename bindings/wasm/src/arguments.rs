@@ -1,5 +1,7 @@
 //! JavaScript values as the library's settings, options and handles, and its errors as exceptions.
 
+use std::time::Duration;
+
 use js_sys::{Array, JsString, Math, Reflect, TypeError, Uint8Array};
 use stomp_proto::client::{AckToken, Config};
 use stomp_proto::{AckMode, Error, Options, SubscriptionId, TransactionId};
@@ -80,6 +82,10 @@ fn whole<T: TryFrom<u64>>(value: &JsValue) -> Option<T> {
     T::try_from(number as u64).ok()
 }
 
+pub fn tag(value: &JsValue) -> Result<u64> {
+    whole(value).ok_or_else(|| wrong("a tag must be a safe integer from 0 up"))
+}
+
 pub fn ack_mode(name: &JsString) -> Result<AckMode> {
     AckMode::from_name(text(name)?).ok_or_else(|| wrong("the mode must be auto, client or client-individual"))
 }
@@ -138,13 +144,18 @@ pub fn with_options<T>(
                         options.header(name, value.as_string().ok_or_else(|| wrong("a header must be a string"))?);
                 }
             }
-            "receipt" => {
-                options =
-                    options.receipt(whole(&value).ok_or_else(|| wrong("a tag must be a safe integer from 0 up"))?);
-            }
+            "receipt" => options = options.receipt(tag(&value)?),
             "prefetch" => {
                 options = options
                     .prefetch(whole(&value).ok_or_else(|| wrong("prefetch must be a 32-bit integer from 0 up"))?);
+            }
+            "durable" => options = options.durable(text(value.unchecked_ref())?),
+            "selector" => options = options.selector(text(value.unchecked_ref())?),
+            "ttl" => {
+                let millis = |at| Some(Duration::from_millis(whole(&value.dyn_ref::<Array>()?.get(at))?));
+                let (ttl, unix_time) =
+                    millis(0).zip(millis(1)).ok_or_else(|| wrong("ttl must be [ttl, Date.now()]"))?;
+                options = options.ttl(ttl, unix_time);
             }
             "transaction" => options = options.transaction(&Handle::from_js(&value)?),
             "forward" => forwarded = Some(value.unchecked_ref::<Forwarded>().compact()?),

@@ -108,7 +108,7 @@ impl Connection {
         with_options(options, |options| self.0.subscribe_with(&destination, mode, options)).map(Handle::to_js)
     }
 
-    /// `subscribe` under an id of the caller's, as durable subscriptions need.
+    /// `subscribe` under an id of the caller's.
     #[wasm_bindgen(js_name = subscribeAs, unchecked_return_type = "Subscription")]
     pub fn subscribe_as(
         &mut self,
@@ -136,6 +136,18 @@ impl Connection {
     pub fn unsubscribe_id(&mut self, id: &JsString, options: Option<JsOptions>) -> Result {
         let id = text(id)?;
         with_options(options, |options| self.0.unsubscribe_id(&id, options))
+    }
+
+    /// Removes a durable subscription with its backlog. A receipt is confirmed too if there was none.
+    #[wasm_bindgen(js_name = removeDurable)]
+    pub fn remove_durable(&mut self, topic: &JsString, name: &JsString, options: Option<JsOptions>) -> Result {
+        let (topic, name) = (text(topic)?, text(name)?);
+        with_options(options, |options| self.0.remove_durable(&topic, &name, options))
+    }
+
+    /// Asks for a receipt with this tag, which shows that the broker has read all that was queued before.
+    pub fn flush(&mut self, #[wasm_bindgen(unchecked_param_type = "number")] tag: &JsValue) -> Result {
+        self.0.flush(crate::arguments::tag(tag)?).map_err(raise)
     }
 
     /// Tells the broker that a message was consumed.

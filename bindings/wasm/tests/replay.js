@@ -132,6 +132,8 @@ class Run {
       send: () => connection.send(first, Buffer.from(second, "latin1"), options),
       unsubscribe: () => connection.unsubscribe(subscriptions[first - 1], options),
       unsubscribe_id: () => connection.unsubscribeId(first, options),
+      remove_durable: () => connection.removeDurable(first, second, options),
+      flush: () => connection.flush(first),
       commit: () => connection.commit(transactions[first - 1], options),
       abort: () => connection.abort(transactions[first - 1], options),
       set_credentials: () => connection.setCredentials(first, second),
