@@ -29,18 +29,18 @@ use crate::{ClientBuilder, Error, ErrorKind, IntoBody, Publish, Request, Subscri
 
 /// The thread that runs a client. Dropping it shuts that down and waits, so that a script's last acks arrive.
 #[derive(Debug)]
-struct Worker {
+struct Runner {
     runtime: runtime::Handle,
     thread: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
-impl Worker {
+impl Runner {
     fn wait<F: IntoFuture>(&self, work: F) -> F::Output {
         self.runtime.block_on(work.into_future())
     }
 }
 
-impl Drop for Worker {
+impl Drop for Runner {
     fn drop(&mut self) {
         if let Some((stop, thread)) = self.thread.take() {
             drop(stop);
@@ -55,7 +55,7 @@ impl Drop for Worker {
 #[derive(Clone, Debug)]
 pub struct Client {
     inner: crate::Client,
-    worker: Arc<Worker>,
+    runner: Arc<Runner>,
 }
 
 impl Client {
@@ -84,7 +84,7 @@ impl Client {
             runtime.shutdown_background();
         };
         let thread = thread::Builder::new().name("stomp".into()).spawn(run).map_err(cannot_start)?;
-        Ok(Self { inner, worker: Arc::new(Worker { runtime: handle, thread: Some((stop, thread)) }) })
+        Ok(Self { inner, runner: Arc::new(Runner { runtime: handle, thread: Some((stop, thread)) }) })
     }
 
     /// Sends a message, and returns once the broker has confirmed it.
@@ -99,7 +99,7 @@ impl Client {
         body: impl IntoBody,
         options: impl FnOnce(Publish) -> Publish,
     ) -> Result<(), Error> {
-        self.worker.wait(options(self.inner.send(destination, body)))
+        self.runner.wait(options(self.inner.send(destination, body)))
     }
 
     /// Queues a message and returns at once, so that many can be in flight. See [`Publish::pipeline`].
@@ -114,8 +114,8 @@ impl Client {
         body: impl IntoBody,
         options: impl FnOnce(Publish) -> Publish,
     ) -> Result<Confirmation, Error> {
-        let inner = self.worker.wait(options(self.inner.send(destination, body)).pipeline())?;
-        Ok(Confirmation { inner, worker: self.worker.clone() })
+        let inner = self.runner.wait(options(self.inner.send(destination, body)).pipeline())?;
+        Ok(Confirmation { inner, runner: self.runner.clone() })
     }
 
     /// Sends a message, and returns its reply.
@@ -130,8 +130,8 @@ impl Client {
         body: impl IntoBody,
         options: impl FnOnce(Request) -> Request,
     ) -> Result<Message, Error> {
-        let inner = self.worker.wait(options(self.inner.request(destination, body)))?;
-        Ok(Message { inner, worker: self.worker.clone() })
+        let inner = self.runner.wait(options(self.inner.request(destination, body)))?;
+        Ok(Message { inner, runner: self.runner.clone() })
     }
 
     /// Subscribes, and fails if the broker refuses.
@@ -145,21 +145,32 @@ impl Client {
         destination: impl Into<String>,
         options: impl FnOnce(Subscribe) -> Subscribe,
     ) -> Result<Subscription, Error> {
-        let inner = self.worker.wait(options(self.inner.subscribe(destination)))?;
-        Ok(Subscription { inner, worker: self.worker.clone() })
+        let inner = self.runner.wait(options(self.inner.subscribe(destination)))?;
+        Ok(Subscription { inner, runner: self.runner.clone() })
+    }
+
+    /// As [`Client::remove_durable`](crate::Client::remove_durable).
+    pub fn remove_durable(&self, topic: impl Into<String>, name: impl Into<String>) -> Result<(), Error> {
+        self.runner.wait(self.inner.remove_durable(topic, name))
+    }
+
+    /// As [`Client::flush`](crate::Client::flush).
+    pub fn flush(&self) -> Result<(), Error> {
+        self.runner.wait(self.inner.flush())
     }
 
     /// Starts a transaction.
     pub fn begin(&self) -> Result<Transaction, Error> {
-        Ok(Transaction { inner: self.worker.wait(self.inner.begin())?, worker: self.worker.clone() })
+        Ok(Transaction { inner: self.runner.wait(self.inner.begin())?, runner: self.runner.clone() })
     }
 
     /// As [`Client::shutdown`](crate::Client::shutdown).
     pub fn shutdown(&self) -> Result<(), Error> {
-        self.worker.wait(self.inner.shutdown())
+        self.runner.wait(self.inner.shutdown())
     }
 
-    /// The async client behind this one, for its `stats` and `status`. It is shut down along with this one.
+    /// The async client behind this one, for `stats`, `status`, `connected` and `reconnect`.
+    /// It is shut down along with this one.
     pub fn as_async(&self) -> &crate::Client {
         &self.inner
     }
@@ -170,13 +181,13 @@ impl Client {
 #[must_use = "wait for it to learn whether the message arrived"]
 pub struct Confirmation {
     inner: crate::Confirmation,
-    worker: Arc<Worker>,
+    runner: Arc<Runner>,
 }
 
 impl Confirmation {
     /// Returns once the broker has confirmed the message.
     pub fn wait(self) -> Result<(), Error> {
-        self.worker.wait(self.inner)
+        self.runner.wait(self.inner)
     }
 }
 
@@ -184,7 +195,7 @@ impl Confirmation {
 #[derive(Debug)]
 pub struct Subscription {
     inner: crate::Subscription,
-    worker: Arc<Worker>,
+    runner: Arc<Runner>,
 }
 
 impl Subscription {
@@ -202,16 +213,16 @@ impl Subscription {
         self.unsubscribe_with(identity)
     }
 
-    /// [`unsubscribe`](Self::unsubscribe) with headers, as removing a durable subscription needs.
+    /// [`unsubscribe`](Self::unsubscribe) with headers.
     pub fn unsubscribe_with(self, options: impl FnOnce(Unsubscribe) -> Unsubscribe) -> Result<(), Error> {
-        self.worker.wait(options(self.inner.unsubscribe()))
+        self.runner.wait(options(self.inner.unsubscribe()))
     }
 
     fn next_within(&mut self, timeout: Duration) -> Option<Result<Message, Error>> {
-        let Self { inner, worker } = self;
+        let Self { inner, runner } = self;
         let item =
-            inner.try_recv().or_else(|| worker.wait(async { tokio::time::timeout(timeout, inner.next()).await.ok()? }));
-        item.map(|item| Ok(Message { inner: item?, worker: worker.clone() }))
+            inner.try_recv().or_else(|| runner.wait(async { tokio::time::timeout(timeout, inner.next()).await.ok()? }));
+        item.map(|item| Ok(Message { inner: item?, runner: runner.clone() }))
     }
 }
 
@@ -227,23 +238,28 @@ impl Iterator for Subscription {
 #[derive(Clone, Debug)]
 pub struct Message {
     inner: crate::Message,
-    worker: Arc<Worker>,
+    runner: Arc<Runner>,
 }
 
 impl Message {
     /// As [`Message::ack`](crate::Message::ack).
     pub fn ack(&self) -> Result<Settled, Error> {
-        self.worker.wait(self.inner.ack())
+        self.runner.wait(self.inner.ack())
+    }
+
+    /// As [`Message::ack_confirmed`](crate::Message::ack_confirmed).
+    pub fn ack_confirmed(&self) -> Result<(), Error> {
+        self.runner.wait(self.inner.ack_confirmed())
     }
 
     /// As [`Message::nack`](crate::Message::nack).
     pub fn nack(&self) -> Result<Settled, Error> {
-        self.worker.wait(self.inner.nack())
+        self.runner.wait(self.inner.nack())
     }
 
     /// As [`Message::discard`](crate::Message::discard).
     pub fn discard(&self) -> Result<Settled, Error> {
-        self.worker.wait(self.inner.discard())
+        self.runner.wait(self.inner.discard())
     }
 
     /// Answers a request, and returns once the broker has confirmed that.
@@ -253,7 +269,7 @@ impl Message {
 
     /// [`reply`](Self::reply) with options.
     pub fn reply_with(&self, body: impl IntoBody, options: impl FnOnce(Publish) -> Publish) -> Result<(), Error> {
-        self.worker.wait(options(self.inner.reply(body)))
+        self.runner.wait(options(self.inner.reply(body)))
     }
 
     /// As [`Message::is_expired`](crate::Message::is_expired).
@@ -275,7 +291,7 @@ impl Deref for Message {
 #[must_use = "a transaction that is dropped is aborted"]
 pub struct Transaction {
     inner: crate::Transaction,
-    worker: Arc<Worker>,
+    runner: Arc<Runner>,
 }
 
 impl Transaction {
@@ -291,27 +307,27 @@ impl Transaction {
         body: impl IntoBody,
         options: impl FnOnce(Publish) -> Publish,
     ) -> Result<(), Error> {
-        self.worker.wait(options(self.inner.send(destination, body)))
+        self.runner.wait(options(self.inner.send(destination, body)))
     }
 
     /// Adds an ack.
     pub fn ack(&self, message: &Message) -> Result<(), Error> {
-        self.worker.wait(self.inner.ack(&message.inner))
+        self.runner.wait(self.inner.ack(&message.inner))
     }
 
     /// Adds a nack.
     pub fn nack(&self, message: &Message) -> Result<(), Error> {
-        self.worker.wait(self.inner.nack(&message.inner))
+        self.runner.wait(self.inner.nack(&message.inner))
     }
 
     /// Adds a discard.
     pub fn discard(&self, message: &Message) -> Result<(), Error> {
-        self.worker.wait(self.inner.discard(&message.inner))
+        self.runner.wait(self.inner.discard(&message.inner))
     }
 
     /// As [`Transaction::commit`](crate::Transaction::commit).
     pub fn commit(self) -> Result<(), Error> {
-        self.worker.wait(self.inner.commit())
+        self.runner.wait(self.inner.commit())
     }
 
     /// Rolls the transaction back, as dropping it does.

@@ -42,7 +42,7 @@ pub enum ErrorKind {
     Unreadable,
     /// This broker would drop the message or ignore what the call asks for. Nothing was sent.
     Unsupported,
-    /// A blocking subscription was waited for after its end.
+    /// A subscription has ended because it was removed, or a blocking one was waited for after its end.
     Ended,
 }
 

@@ -11,13 +11,13 @@ mod io;
 mod transport;
 
 pub use client::{
-    Attempt, Client, ClientBuilder, Confirmation, Disposition, IntoBody, Message, Publish, Request, Stats, Status,
-    Subscribe, Subscription, Transaction, Unsubscribe,
+    Attempt, Client, ClientBuilder, Confirmation, Disposition, IntoBody, Message, Publish, QueueWriter, Request, Stats,
+    Status, Subscribe, Subscription, Transaction, Unsubscribe, Worker,
 };
 pub use driver::Driver;
 pub use error::{BoxError, Error, ErrorKind};
 pub use stomp_proto::bytes::Bytes;
-pub use stomp_proto::client::{Broker, Config, Settled, Unreadable};
+pub use stomp_proto::client::{Broker, Config, Connected, Settled, Unreadable};
 pub use stomp_proto::{self as proto, AckMode, Direction, Frame, Text};
 #[cfg(feature = "tls-no-provider")]
 pub use tokio_rustls::rustls;

@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -6,13 +6,13 @@ use stomp_proto::client::Config;
 use stomp_proto::{Direction, Frame};
 use tokio::runtime;
 
+use super::Client;
 use super::attempt::http_headers;
-use super::{Client, Handle};
-use crate::engine::{self, Dialer, Headers, Settings, Shared, Target};
+use crate::engine::{Dialer, Headers, Plan, Settings, Target};
 #[cfg(feature = "tls-no-provider")]
 use crate::transport::TlsOptions;
 use crate::transport::UrlList;
-use crate::{Attempt, BoxError, Error, Status, Transport};
+use crate::{Attempt, BoxError, Error, Transport};
 
 /// The settings of a [`Client`]. Start with [`Client::builder`] or [`Client::with_connector`].
 #[must_use]
@@ -52,10 +52,10 @@ impl Client {
         F: Future<Output = io::Result<S>> + Send + 'static,
         S: Transport + 'static,
     {
-        let target = Target::Connector(Box::new(move || {
+        let target = Target::Connector(Mutex::new(Box::new(move || {
             let stream = connect();
             Box::pin(async { Ok(Box::new(stream.await?) as Box<dyn Transport>) })
-        }));
+        })));
         ClientBuilder::new(vec![target], None)
     }
 }
@@ -69,7 +69,7 @@ impl ClientBuilder {
             mistake,
             credentials: None,
             http_headers: Headers::new(),
-            settings: Settings { timeout, shutdown_timeout, max_unconfirmed: None, has_websocket },
+            settings: Settings { timeout, shutdown_timeout, max_unconfirmed: None, has_websocket, is_sibling: false },
             runtime: None,
             #[cfg(feature = "tls-no-provider")]
             tls: TlsOptions::default(),
@@ -117,7 +117,7 @@ impl ClientBuilder {
     where
         F: Future<Output = Result<Attempt, BoxError>> + Send + 'static,
     {
-        self.dialer.hook = Some(Box::new(move |attempt| Box::pin(hook(attempt))));
+        self.dialer.hook = Some(Mutex::new(Box::new(move |attempt| Box::pin(hook(attempt)))));
         self
     }
 
@@ -156,13 +156,7 @@ impl ClientBuilder {
 
     /// Tries each URL once, in order, and fails with the causes if none can be used.
     pub async fn connect(self) -> Result<Client, Error> {
-        let client = self.start(true)?;
-        _ = client.status().wait_for(|status| !matches!(status, Status::Connecting)).await;
-        let failure = {
-            let state = client.lock();
-            state.ending().filter(|_| state.sessions == 0)
-        };
-        failure.unwrap_or(Ok(())).map(|()| client)
+        self.start(true)?.first_session().await
     }
 
     /// Returns at once and connects in the background, for a service that must start while its broker is down.
@@ -191,9 +185,8 @@ impl ClientBuilder {
         #[cfg(feature = "tls-no-provider")]
         self.tls.apply(dialer.targets.iter_mut().map(Target::endpoint_mut))?;
         let runtime = self.runtime.map_or_else(runtime::Handle::try_current, Ok).map_err(Error::invalid)?;
-        let shared = Arc::new(Shared::new(dialer.new_connection()?, self.settings));
-        runtime.spawn(engine::run(shared.clone(), dialer, must_connect));
-        Ok(Client(Arc::new(Handle(shared))))
+        let targets = 0..dialer.targets.len();
+        Client::start(Arc::new(dialer), Plan { targets, must_connect }, self.settings, runtime)
     }
 }
 

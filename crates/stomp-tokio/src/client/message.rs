@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use stomp_proto::client::{self, AckToken, Settled};
-use stomp_proto::{AckMode, Connection, SubscriptionId};
+use stomp_proto::{AckMode, SubscriptionId};
 use tokio::task::yield_now;
 use tokio::time::Instant;
 
-use crate::engine::State;
+use super::Call;
+use crate::engine::{Action, State};
 use crate::{Client, Error, IntoBody, Publish};
 
 /// A received message. It dereferences to the core's, for `body()`, `header(name)`, `destination()` and `id()`.
@@ -35,6 +36,8 @@ pub(super) struct Origin {
     pub(super) subscription: SubscriptionId,
     pub(super) mode: AckMode,
     pub(super) attempt: u64,
+    /// A worker leaves messages unsettled on purpose.
+    pub(super) is_for_worker: bool,
 }
 
 impl Message {
@@ -47,17 +50,41 @@ impl Message {
     ///
     /// After a reconnect it is `Ok(Settled::Expired)`, and a queue delivers the message again.
     pub async fn ack(&self) -> Result<Settled, Error> {
-        self.settle(Connection::ack).await
+        self.settle(|state, token| {
+            let settled = state.connection.ack(token)?;
+            state.counts.acks += u64::from(settled == Settled::Queued);
+            Ok(settled)
+        })
+        .await
+    }
+
+    /// Acks, and waits until the broker has confirmed that, so `Ok` means that the message does not come again.
+    ///
+    /// It fails with [`NotSent`](crate::ErrorKind::NotSent) if the message has expired or was settled before.
+    pub async fn ack_confirmed(&self) -> Result<(), Error> {
+        let Delivery { client, origin, .. } = &*self.delivery;
+        if origin.is_none_or(|origin| origin.mode == AckMode::Auto) {
+            return Ok(());
+        }
+        let serial = {
+            let mut state = client.lock();
+            let serial = state.submit(Action::Ack(self.token()), None, Instant::now())?;
+            if !state.has_failed(serial) {
+                self.delivery.release(&mut state);
+            }
+            serial
+        };
+        Call::started(client.clone(), serial).await.map(drop)
     }
 
     /// Asks the broker to deliver the message again. It is refused on a broker that would drop the message.
     pub async fn nack(&self) -> Result<Settled, Error> {
-        self.settle(Connection::nack).await
+        self.settle(|state, token| state.connection.nack(token)).await
     }
 
     /// Tells the broker to drop the message, or to move it to its dead-letter queue.
     pub async fn discard(&self) -> Result<Settled, Error> {
-        self.settle(Connection::discard).await
+        self.settle(|state, token| state.connection.discard(token)).await
     }
 
     /// Answers a request: it sends to the message's `reply-to`, with its `correlation-id`. It does not ack.
@@ -82,14 +109,19 @@ impl Message {
         })
     }
 
+    /// The attempt to connect that it came in, if it came for a subscription.
+    pub(super) fn attempt(&self) -> Option<u64> {
+        self.delivery.origin.map(|origin| origin.attempt)
+    }
+
     async fn settle(
         &self,
-        verdict: impl FnOnce(&mut Connection<client::Client>, AckToken) -> Result<Settled, stomp_proto::Error>,
+        verdict: impl FnOnce(&mut State, AckToken) -> Result<Settled, stomp_proto::Error>,
     ) -> Result<Settled, Error> {
         let now = Instant::now();
         let (settled, should_yield) = {
             let mut state = self.delivery.client.lock();
-            let settled = verdict(&mut state.connection, self.token())?;
+            let settled = verdict(&mut state, self.token())?;
             self.delivery.release(&mut state);
             state.notify_task();
             (settled, state.is_task_behind(now))
@@ -116,7 +148,8 @@ impl Drop for Delivery {
         let Some(origin) = self.origin.filter(|_| *self.is_due.get_mut()) else { return };
         let mut state = self.client.lock();
         // In `Client` mode a later ack covers it.
-        if origin.mode == AckMode::ClientIndividual && !state.has_expired(origin.subscription, origin.attempt) {
+        let is_mistake = origin.mode == AckMode::ClientIndividual && !origin.is_for_worker;
+        if is_mistake && !state.has_expired(origin.subscription, origin.attempt) {
             tracing::warn!(
                 destination = state.destination_of(origin.subscription),
                 "a message was dropped without ack, nack or discard, and stays unacked"

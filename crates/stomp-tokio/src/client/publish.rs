@@ -6,10 +6,14 @@ use std::time::Duration;
 
 use stomp_proto::bytes::Bytes;
 use stomp_proto::{Frame, TransactionId};
+use tokio::time::Instant;
 
 use super::Call;
 use crate::engine::{Action, Answer, BoxFuture, Outgoing, Until};
 use crate::{Client, Error, Message};
+
+/// The connection cuts a time to live down further. This only keeps an `Instant` from overflowing.
+const LONGER_THAN_ANY_TTL: Duration = Duration::from_secs(1 << 30);
 
 /// A message body. Owned ones are kept without a copy, and borrowed ones are copied once.
 pub trait IntoBody {
@@ -76,6 +80,7 @@ impl Publish {
             forwarded,
             has_content_length: true,
             transaction,
+            expires: None,
             until,
             retries: 0,
         };
@@ -96,6 +101,13 @@ impl Publish {
     /// Passes on a received message's headers, except its expiry, those that belong to its delivery and those set here.
     pub fn forward(mut self, message: &Frame) -> Self {
         self.outgoing.forwarded = Some(Box::new(message.clone()));
+        self
+    }
+
+    /// Has the broker drop the message if it has not delivered it within `ttl` from now. One that has waited that
+    /// long for a connection fails with [`NotSent`](crate::ErrorKind::NotSent).
+    pub fn ttl(mut self, ttl: Duration) -> Self {
+        self.outgoing.expires = Some(Instant::now() + ttl.min(LONGER_THAN_ANY_TTL));
         self
     }
 
@@ -203,6 +215,18 @@ impl Request {
     /// As [`Publish::without_content_length`].
     pub fn without_content_length(self) -> Self {
         Self(self.0.without_content_length())
+    }
+
+    /// As [`Publish::ttl`].
+    pub fn ttl(self, ttl: Duration) -> Self {
+        Self(self.0.ttl(ttl))
+    }
+
+    /// Also takes a reply that has no `correlation-id`. Such a reply could be that of any other request of this
+    /// client, even one that has timed out, so use it only where there is no other.
+    pub fn allow_uncorrelated(mut self) -> Self {
+        self.0.outgoing.until = Until::Replied { takes_any: true };
+        self
     }
 
     /// How long to wait for the reply, in place of [`ClientBuilder::timeout`](crate::ClientBuilder::timeout).

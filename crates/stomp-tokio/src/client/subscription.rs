@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use futures_core::{FusedStream, Stream};
 use stomp_proto::client::Unreadable;
-use stomp_proto::{AckMode, SubscriptionId};
+use stomp_proto::{AckMode, Options, SubscriptionId};
 use tokio::task::coop;
 use tokio::time::Instant;
 
 use super::Call;
 use super::message::Origin;
 use crate::engine::{Action, BoxFuture, Headers, Inbox, UnreadableHook, options_with};
-use crate::{Client, Error, Message};
+use crate::{Client, Error, Message, Worker};
 
 /// What is to become of a message that cannot be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +35,8 @@ pub struct Subscribe {
     mode: AckMode,
     prefetch: u32,
     is_prefetch_a_hint: bool,
+    durable: Option<String>,
+    selector: Option<String>,
     headers: Headers,
     buffer_limit: Option<usize>,
     hook: Option<Arc<UnreadableHook>>,
@@ -51,6 +53,8 @@ impl Subscribe {
             mode,
             prefetch: 100,
             is_prefetch_a_hint: true,
+            durable: None,
+            selector: None,
             headers,
             buffer_limit,
             hook,
@@ -77,14 +81,28 @@ impl Subscribe {
         Self { prefetch: count, is_prefetch_a_hint: true, ..self }
     }
 
-    /// Adds a header, such as `selector`. One that the broker is known to ignore fails the call with
+    /// Has the broker keep the topic's messages while this subscriber is away, until
+    /// [`Client::remove_durable`]. It is known by this name and [`ClientBuilder::client_id`](crate::ClientBuilder::client_id).
+    pub fn durable(mut self, name: impl Into<String>) -> Self {
+        self.durable = Some(name.into());
+        self
+    }
+
+    /// Delivers only the messages whose headers match a JMS selector, such as `region = 'eu' AND total > 100`.
+    /// On a broker that has none, the call fails with [`Unsupported`](crate::ErrorKind::Unsupported).
+    pub fn selector(mut self, selector: impl Into<String>) -> Self {
+        self.selector = Some(selector.into());
+        self
+    }
+
+    /// Adds a header. One that the broker is known to ignore fails the call with
     /// [`Unsupported`](crate::ErrorKind::Unsupported).
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.headers.push((name.into(), value.into()));
         self
     }
 
-    /// Subscribes under an id of the caller's, as durable subscriptions need.
+    /// Subscribes under an id of the caller's.
     pub fn id(mut self, id: impl Into<String>) -> Self {
         self.id = Some(id.into());
         self
@@ -114,6 +132,12 @@ impl Subscribe {
         self.timeout = Some(timeout);
         self
     }
+
+    fn options(&self) -> Options<'_> {
+        let options = self.durable.iter().fold(options_with(&self.headers), Options::durable);
+        let options = self.selector.iter().fold(options, Options::selector);
+        if self.is_prefetch_a_hint { options.prefetch_hint(self.prefetch) } else { options.prefetch(self.prefetch) }
+    }
 }
 
 impl IntoFuture for Subscribe {
@@ -121,22 +145,21 @@ impl IntoFuture for Subscribe {
     type IntoFuture = BoxFuture<Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let Self { client, destination, id, mode, prefetch, is_prefetch_a_hint, headers, buffer_limit, hook, timeout } =
-            self;
         Box::pin(async move {
-            let inbox = Inbox::new(destination, mode, buffer_limit, hook.as_ref().map(Arc::downgrade));
+            let hook = self.hook.as_ref().map(Arc::downgrade);
+            let inbox = Inbox::new(self.destination.clone(), self.mode, self.buffer_limit, hook);
             // Under one lock, or a refusal and the close behind it could both come before the call that waits for it.
             let (id, serial) = {
-                let options = options_with(&headers);
-                let options =
-                    if is_prefetch_a_hint { options.prefetch_hint(prefetch) } else { options.prefetch(prefetch) };
-                let mut state = client.lock();
-                let id = state.subscribe(inbox, id.as_deref(), &options)?;
-                (id, state.submit(Action::Subscribe(id), timeout, Instant::now())?)
+                let mut state = self.client.lock();
+                let id = state.subscribe(inbox, self.id.as_deref(), &self.options())?;
+                (id, state.submit(Action::Subscribe(id), self.timeout, Instant::now())?)
             };
+            let Self { client, mode, durable, buffer_limit, hook: _hook, .. } = self;
+            let call = Call::started(client.clone(), serial);
             // From here on, a failure or a cancellation unsubscribes by dropping this.
-            let subscription = Subscription { client: client.clone(), id, mode, has_ended: false, _hook: hook };
-            Call::started(client, serial).await?;
+            let subscription =
+                Subscription { client, id, mode, durable, buffer_limit, is_for_worker: false, has_ended: false, _hook };
+            call.await?;
             Ok(subscription)
         })
     }
@@ -153,9 +176,12 @@ impl fmt::Debug for Subscribe {
 /// It ends with `None` after a shutdown, and with an error in every other case. Either comes after all the messages
 /// that had arrived. Dropping it unsubscribes, once the messages that it handed out are settled or dropped.
 pub struct Subscription {
-    client: Client,
-    id: SubscriptionId,
-    mode: AckMode,
+    pub(super) client: Client,
+    pub(super) id: SubscriptionId,
+    pub(super) mode: AckMode,
+    pub(super) durable: Option<String>,
+    pub(super) buffer_limit: Option<usize>,
+    is_for_worker: bool,
     has_ended: bool,
     _hook: Option<Arc<UnreadableHook>>,
 }
@@ -175,17 +201,23 @@ impl Subscription {
         }
     }
 
+    /// Hands the messages to a handler, with retries and a dead-letter queue.
+    pub fn worker(mut self) -> Worker {
+        self.is_for_worker = true;
+        Worker::new(self)
+    }
+
     /// Unsubscribes when awaited, and waits until the broker has confirmed that. Messages that are unsettled expire.
     pub fn unsubscribe(self) -> Unsubscribe {
         Unsubscribe { subscription: self, headers: Vec::new() }
     }
 
-    fn poll_item(&mut self, waker: Option<&Waker>) -> Poll<Option<Result<Message, Error>>> {
+    pub(super) fn poll_item(&mut self, waker: Option<&Waker>) -> Poll<Option<Result<Message, Error>>> {
         let item = ready!(self.client.lock().poll_inbox(self.id, waker));
         self.has_ended = item.is_none();
         Poll::Ready(item.map(|item| {
             let (message, attempt) = item?;
-            let origin = Origin { subscription: self.id, mode: self.mode, attempt };
+            let origin = Origin { subscription: self.id, mode: self.mode, attempt, is_for_worker: self.is_for_worker };
             Ok(Message::new(self.client.clone(), message, Some(origin)))
         }))
     }
@@ -229,7 +261,7 @@ pub struct Unsubscribe {
 }
 
 impl Unsubscribe {
-    /// Adds a header, as removing a durable subscription needs.
+    /// Adds a header.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.headers.push((name.into(), value.into()));
         self

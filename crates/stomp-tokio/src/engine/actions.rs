@@ -1,9 +1,14 @@
 //! What a call can ask for, and the frame that each kind of call writes.
 
-use stomp_proto::bytes::Bytes;
-use stomp_proto::{Frame, Options, SubscriptionId, TransactionId, client};
+use std::time::{Duration, SystemTime};
 
-use super::State;
+use stomp_proto::bytes::Bytes;
+use stomp_proto::client::{AckToken, Settled};
+use stomp_proto::{Frame, Options, SubscriptionId, TransactionId, client};
+use tokio::time::Instant;
+
+use super::{State, not_sent};
+use crate::{Error, ErrorKind};
 
 pub(crate) enum Action {
     Send(Outgoing),
@@ -12,6 +17,12 @@ pub(crate) enum Action {
     /// Waits until the broker has accepted the subscription.
     Subscribe(SubscriptionId),
     Unsubscribe(SubscriptionId, Headers),
+    RemoveDurable {
+        topic: String,
+        name: String,
+    },
+    Ack(AckToken),
+    Flush,
 }
 
 pub(crate) enum Answer {
@@ -29,6 +40,7 @@ pub(crate) struct Outgoing {
     pub(crate) forwarded: Option<Box<Frame>>,
     pub(crate) has_content_length: bool,
     pub(crate) transaction: Option<TransactionId>,
+    pub(crate) expires: Option<Instant>,
     pub(crate) until: Until,
     pub(crate) retries: u32,
 }
@@ -38,7 +50,10 @@ pub(crate) struct Outgoing {
 pub(crate) enum Until {
     Queued,
     Confirmed,
-    Replied,
+    Replied {
+        /// A reply with no `correlation-id` counts as its own.
+        takes_any: bool,
+    },
 }
 
 impl Action {
@@ -48,7 +63,7 @@ impl Action {
     }
 
     pub(super) fn is_request(&self) -> bool {
-        matches!(self, Self::Send(Outgoing { until: Until::Replied, .. }))
+        matches!(self, Self::Send(Outgoing { until: Until::Replied { .. }, .. }))
     }
 }
 
@@ -58,9 +73,15 @@ pub(crate) fn options_with(headers: &Headers) -> Options<'_> {
 
 impl State {
     /// The serial is the tag of the receipt, if the frame asks for one.
-    pub(super) fn write_frame(&mut self, serial: u64, action: &Action) -> Result<Written, stomp_proto::Error> {
-        match action {
-            Action::Send(outgoing) => self.write_send(serial, outgoing),
+    pub(super) fn write_frame(&mut self, serial: u64, action: &Action) -> Result<Written, Error> {
+        let written = match action {
+            Action::Send(outgoing) => return self.write_send(serial, outgoing),
+            Action::Ack(token) => return self.write_ack(serial, *token),
+            Action::Flush => self.connection.flush(serial).map(|()| Written::AwaitsReceipt),
+            Action::RemoveDurable { topic, name } => {
+                let options = Options::new().receipt(serial);
+                self.connection.remove_durable(topic, name, &options).map(|()| Written::AwaitsReceipt)
+            }
             Action::Begin => Ok(Written::Answered(Answer::Transaction(self.connection.begin()?))),
             Action::Commit(id) => {
                 self.connection.commit_with(id, &Options::new().receipt(serial)).map(|()| Written::AwaitsReceipt)
@@ -73,10 +94,21 @@ impl State {
                 self.connection.unsubscribe_with(id, &options_with(headers)).map(|()| Written::Answered(Answer::Done))
             }
             Action::Subscribe(_) => unreachable!("the connection writes subscriptions by itself"),
-        }
+        };
+        Ok(written?)
     }
 
-    fn write_send(&mut self, serial: u64, outgoing: &Outgoing) -> Result<Written, stomp_proto::Error> {
+    /// An ack that cannot be written gets its receipt too, as never sent.
+    fn write_ack(&mut self, serial: u64, token: AckToken) -> Result<Written, Error> {
+        if !self.expects_receipts() {
+            return Err(Error::new(ErrorKind::Unsupported, "this broker does not seem to confirm acks"));
+        }
+        let settled = self.connection.ack_with(token, &Options::new().receipt(serial))?;
+        self.counts.acks += u64::from(settled == Settled::Queued);
+        Ok(Written::AwaitsReceipt)
+    }
+
+    fn write_send(&mut self, serial: u64, outgoing: &Outgoing) -> Result<Written, Error> {
         let mut options = options_with(&outgoing.headers);
         if let Some(frame) = &outgoing.forwarded {
             options = options.forward(frame);
@@ -84,21 +116,31 @@ impl State {
         if !outgoing.has_content_length {
             options = options.without_content_length();
         }
+        if let Some(expires) = outgoing.expires {
+            // Whole milliseconds, rounded up, so that a message that has not waited keeps the time that it was given.
+            let left = expires.duration_since(Instant::now());
+            if left.is_zero() {
+                return Err(not_sent("its time to live ran out first"));
+            }
+            let unix_time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+            options = options.ttl(left + Duration::from_nanos(999_999), unix_time);
+        }
         if let Some(id) = &outgoing.transaction {
             options = options.transaction(id);
         }
-        if outgoing.until == Until::Replied {
+        if let Until::Replied { .. } = outgoing.until {
             options = self.ask_for_reply(serial, options)?;
         }
         let written = match outgoing.until {
             Until::Queued => Written::Answered(Answer::Done),
-            Until::Replied if !self.expects_receipts() => Written::AwaitsReply,
-            Until::Confirmed | Until::Replied => {
+            Until::Replied { .. } if !self.expects_receipts() => Written::AwaitsReply,
+            Until::Confirmed | Until::Replied { .. } => {
                 options = options.receipt(serial);
                 Written::AwaitsReceipt
             }
         };
-        self.connection.send_with(&outgoing.destination, &outgoing.body, &options).map(|()| written)
+        self.connection.send_with(&outgoing.destination, &outgoing.body, &options)?;
+        Ok(written)
     }
 
     pub(super) fn expects_receipts(&self) -> bool {

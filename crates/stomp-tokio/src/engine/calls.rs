@@ -84,7 +84,10 @@ impl State {
         if let Action::Subscribe(id) = call.action {
             self.calls.subscribing.push((id, serial));
             call.stage = Stage::Queued(self.output_end()..self.output_end());
-        } else if self.calls.waiting.is_empty() && self.has_room() {
+        } else if let Some(loss) = self.unflushed.take_if(|_| matches!(call.action, Action::Flush)) {
+            return Err(loss);
+        // An ack has to go out in its own session, and overtakes the sends that wait, as any ack does.
+        } else if matches!(call.action, Action::Ack(_)) || self.calls.waiting.is_empty() && self.has_room() {
             self.write(serial, &mut call);
         } else {
             self.calls.waiting.insert(serial);
@@ -117,6 +120,10 @@ impl State {
             Stage::Done(Err(error)) => Poll::Ready(Err(error.clone())),
             _ => Poll::Ready(Ok(())),
         }
+    }
+
+    pub(crate) fn has_failed(&self, serial: u64) -> bool {
+        matches!(self.calls.table.get(&serial), Some(Call { stage: Stage::Done(Err(_)), .. }))
     }
 
     /// Takes back a call whose future was dropped. If its frame is not queued yet, it never will be.
@@ -158,10 +165,20 @@ impl State {
             self.write(serial, &mut call);
             self.to_wake.extend(call.waker.take());
             if call.is_detached && matches!(call.stage, Stage::Done(_)) {
-                self.calls.note_unheard(&call);
+                self.note_unheard(&call);
             } else {
                 self.calls.table.insert(serial, call);
             }
+        }
+    }
+
+    /// Takes the end of a call whose future is gone.
+    pub(super) fn note_unheard(&mut self, call: &Call) {
+        let (Stage::Done(Err(error)), Action::Send(outgoing)) = (&call.stage, &call.action) else { return };
+        tracing::warn!(destination = outgoing.destination, "a send that nobody waits for has failed: {error}");
+        if outgoing.transaction.is_none() && error.kind() != ErrorKind::Unknown {
+            self.calls.given_up.get_or_insert_with(|| error.clone());
+            self.fail_flushes(format_args!("a send that nobody waited for has failed: {error}"));
         }
     }
 
@@ -178,11 +195,12 @@ impl State {
         let start = self.output_end();
         let result = self.write_frame(serial, &call.action);
         let place = start..self.output_end();
+        self.watch_size(serial, place.end - place.start);
         call.stage = match result {
             Ok(Written::AwaitsReceipt) => {
                 self.calls.open_receipts += 1;
                 call.has_open_receipt = true;
-                self.calls.repeating = call.doubt.is_some().then_some(serial);
+                self.calls.repeating = self.calls.repeating.or(call.doubt.is_some().then_some(serial));
                 self.watch_for_silence(&mut call.deadline);
                 Stage::Queued(place)
             }
@@ -193,7 +211,7 @@ impl State {
                 }
                 Stage::Done(Ok(answer))
             }
-            Err(refusal) => Stage::Done(Err(refusal.into())),
+            Err(refusal) => Stage::Done(Err(call.in_view_of_doubt(refusal))),
         };
     }
 }
@@ -201,6 +219,17 @@ impl State {
 impl Call {
     pub(super) fn has_left(&self, bytes_sent: u64) -> bool {
         matches!(&self.stage, Stage::Queued(place) if place.end <= bytes_sent)
+    }
+
+    /// A repeat that fails does not show that the earlier attempt has failed too.
+    pub(super) fn in_view_of_doubt(&self, error: Error) -> Error {
+        match &self.doubt {
+            Some(doubt) if error.kind() != ErrorKind::Unknown => {
+                let text = format_args!("{doubt}; sending it again failed: {error}");
+                Error::with_frame(ErrorKind::Unknown, text, error.frame().or(doubt.frame()))
+            }
+            _ => error,
+        }
     }
 
     /// Moves the message to a call of its own, which waits out any outage: its sender was told that it is queued.
@@ -221,15 +250,6 @@ impl Call {
 impl Calls {
     pub(crate) fn len(&self) -> usize {
         self.table.len()
-    }
-
-    /// Takes the end of a call whose future is gone.
-    pub(super) fn note_unheard(&mut self, call: &Call) {
-        let (Stage::Done(Err(error)), Action::Send(outgoing)) = (&call.stage, &call.action) else { return };
-        tracing::warn!(destination = outgoing.destination, "a send that nobody waits for has failed: {error}");
-        if outgoing.transaction.is_none() && error.kind() != ErrorKind::Unknown {
-            self.given_up.get_or_insert_with(|| error.clone());
-        }
     }
 
     /// Whether a call can get on only if the connection is read.

@@ -1,7 +1,7 @@
 //! Where each attempt goes, and with which login.
 
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -11,7 +11,7 @@ use stomp_proto::{Client, Connection, Direction, Frame};
 use tokio::time::timeout;
 use tracing::Level;
 
-use super::Shared;
+use super::{Shared, State};
 use crate::transport::{Reconnects, within_dial_time};
 use crate::{Attempt, BoxError, Endpoint, Error, ErrorKind, Transport};
 
@@ -24,9 +24,10 @@ type Observer = dyn Fn(Direction, Frame<&[u8]>) + Send + Sync;
 
 pub(crate) enum Target {
     Url(Endpoint),
-    Connector(Box<Connector>),
+    Connector(Mutex<Box<Connector>>),
 }
 
+/// A client shares it with its siblings.
 #[derive(Default)]
 pub(crate) struct Dialer {
     pub(crate) targets: Vec<Target>,
@@ -34,7 +35,7 @@ pub(crate) struct Dialer {
     pub(crate) reconnects: Reconnects,
     pub(crate) client_id: Option<String>,
     pub(crate) http_headers: HeaderMap,
-    pub(crate) hook: Option<Box<Hook>>,
+    pub(crate) hook: Option<Mutex<Box<Hook>>>,
     pub(crate) observer: Option<Arc<Observer>>,
 }
 
@@ -54,25 +55,27 @@ impl Dialer {
     /// Runs the hook, puts its login into the CONNECT that is queued, and opens the transport.
     ///
     /// It returns the address too, which the hook may have changed.
-    pub(super) async fn dial(&mut self, index: usize, shared: &Shared) -> Result<(Box<dyn Transport>, String), Error> {
+    pub(super) async fn dial(&self, index: usize, shared: &Shared) -> Result<(Box<dyn Transport>, String), Error> {
         let mut attempt = Attempt::new(self.targets[index].to_string());
-        if let Some(hook) = &mut self.hook {
-            let answer = timeout(HOOK_TIMEOUT, hook(attempt)).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+        if let Some(hook) = &self.hook {
+            let answer = lock(hook)(attempt);
+            let answer = timeout(HOOK_TIMEOUT, answer).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
             attempt = answer.map_err(|cause| Error::with_cause(ErrorKind::Connect, "before_connect failed", cause))?;
         }
         let replacement = attempt.url.as_ref().map(|url| self.targets[index].with_url(url)).transpose();
         let replacement = replacement
             .map_err(|cause| Error::with_cause(ErrorKind::Invalid, "before_connect cannot set this URL", cause))?;
         let endpoint = replacement.as_ref().or(self.targets[index].endpoint());
-        self.prepare(&mut shared.lock().connection, endpoint, &attempt)?;
-        match &mut self.targets[index] {
+        self.prepare(&mut shared.lock(), endpoint, &attempt)?;
+        match &self.targets[index] {
             Target::Url(endpoint) => {
                 let (endpoint, mut headers) = (replacement.as_ref().unwrap_or(endpoint), self.http_headers.clone());
                 headers.extend(attempt.http_headers()?);
                 Ok((endpoint.dial_with(&headers).await?, endpoint.to_string()))
             }
             Target::Connector(connect) => {
-                Ok((within_dial_time(attempt.address(), connect()).await?, attempt.address().into()))
+                let stream = lock(connect)();
+                Ok((within_dial_time(attempt.address(), stream).await?, attempt.address().into()))
             }
         }
     }
@@ -81,12 +84,8 @@ impl Dialer {
         Ok(self.client_id.iter().try_for_each(|id| connection.set_header("client-id", Some(id)))?)
     }
 
-    fn prepare(
-        &self,
-        connection: &mut Connection<Client>,
-        endpoint: Option<&Endpoint>,
-        attempt: &Attempt,
-    ) -> Result<(), Error> {
+    fn prepare(&self, state: &mut State, endpoint: Option<&Endpoint>, attempt: &Attempt) -> Result<(), Error> {
+        let connection = &mut state.connection;
         // One broker's login must not go to the next.
         connection.reset_login(&self.config)?;
         self.set_client_id(connection)?;
@@ -105,8 +104,18 @@ impl Dialer {
                 observer.iter().for_each(|observe| observe(direction, frame));
             });
         }
-        attempt.apply(connection)
+        attempt.apply(connection)?;
+        // ActiveMQ allows only one connection with each id.
+        if state.settings.is_sibling {
+            connection.set_header("client-id", None)?;
+        }
+        Ok(())
     }
+}
+
+/// A closure that has panicked has stopped only the client that called it.
+fn lock<T>(closure: &Mutex<T>) -> MutexGuard<'_, T> {
+    closure.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Target {

@@ -179,6 +179,7 @@ impl State {
         };
         (inbox.unread, inbox.bytes) = (inbox.unread - 1, inbox.bytes - weight(&entry.0));
         inbox.unsettled += usize::from(inbox.mode != AckMode::Auto);
+        self.counts.messages += 1;
         let is_drained = inbox.queue.is_empty();
         if !inbox.is_full() {
             self.resume_after(id);
@@ -235,7 +236,10 @@ impl State {
         let Some(inbox) = self.inboxes.get_mut(&id).filter(|inbox| !inbox.has_ended) else { return };
         let text = format_args!("the subscription to {} has ended: {cause}", inbox.destination);
         let error = Error::with_frame(cause.kind(), text, cause.frame());
-        tracing::warn!("{error}");
+        // The application has asked for that kind of end.
+        if cause.kind() != ErrorKind::Ended && !self.settings.is_sibling {
+            tracing::warn!("{error}");
+        }
         (inbox.has_ended, inbox.error) = (true, Some(error));
         self.to_wake.extend(inbox.waker.take());
         _ = self.connection.unsubscribe(&id);

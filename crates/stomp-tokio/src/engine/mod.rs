@@ -21,7 +21,7 @@ use std::task::Waker;
 use std::time::Duration;
 use std::{fmt, mem};
 
-use stomp_proto::client::{self, Broker, EndReason, Event, Pacing};
+use stomp_proto::client::{self, Broker, Connected, EndReason, Event, Pacing};
 use stomp_proto::{Client, CloseReason, Connection};
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -30,7 +30,7 @@ use crate::{Error, ErrorKind, Status};
 pub(crate) use actions::{Action, Answer, Headers, Outgoing, Until, options_with};
 pub(crate) use dialer::{BoxFuture, Dialer, Target};
 pub(crate) use inboxes::{Inbox, UnreadableHook};
-pub(crate) use task::run;
+pub(crate) use task::{Plan, run};
 
 /// The client's own settings, beside those of the core.
 #[derive(Clone, Copy, Debug)]
@@ -39,6 +39,8 @@ pub(crate) struct Settings {
     pub(crate) shutdown_timeout: Duration,
     pub(crate) max_unconfirmed: Option<usize>,
     pub(crate) has_websocket: bool,
+    /// It is a further connection of another client, which reports what goes wrong on it.
+    pub(crate) is_sibling: bool,
 }
 
 pub(crate) struct Shared {
@@ -53,11 +55,20 @@ pub(crate) struct State {
     pause: pause::Pause,
     progress: deadlines::Progress,
     replies: Option<replies::Replies>,
-    settings: Settings,
+    pub(crate) settings: Settings,
     phase: Phase,
     /// How many attempts have ended. It tells which one a message came in.
-    attempt: u64,
+    pub(crate) attempt: u64,
+    /// Which of the dialer's targets the latest attempt went to.
+    pub(crate) target: usize,
     pub(crate) sessions: u64,
+    pub(crate) session: Option<Connected>,
+    pub(crate) counts: Counts,
+    /// The broker's usual limit and its setting, and the latest unconfirmed send above it with the words for that.
+    frame_limit: Option<(u64, &'static str)>,
+    oversized: Option<(u64, String)>,
+    /// A loss that the next `flush` has to report.
+    unflushed: Option<Error>,
     /// Why there is no session, while there is none.
     outage: Option<Error>,
     /// What the transport has said about its end, while the events of that close are handed out.
@@ -68,6 +79,14 @@ pub(crate) struct State {
     task_waker: Option<Waker>,
     /// Woken once the lock is free, so that they do not run into it.
     to_wake: Vec<Waker>,
+}
+
+#[derive(Default)]
+pub(crate) struct Counts {
+    pub(crate) messages: u64,
+    pub(crate) acks: u64,
+    pub(crate) failures: u64,
+    pub(crate) dead_letters: u64,
 }
 
 enum Phase {
@@ -98,7 +117,13 @@ impl Shared {
             settings,
             phase: Phase::Running,
             attempt: 0,
+            target: 0,
             sessions: 0,
+            session: None,
+            counts: Counts::default(),
+            frame_limit: None,
+            oversized: None,
+            unflushed: None,
             outage: None,
             transport_error: None,
             needs_poll: false,
@@ -151,7 +176,7 @@ impl State {
         self.connection.broker().unwrap_or(Broker::Plain).pacing()
     }
 
-    fn is_open(&self) -> bool {
+    pub(crate) fn is_open(&self) -> bool {
         self.connection.state() == stomp_proto::State::Open
     }
 
@@ -179,8 +204,11 @@ impl State {
                 Event::Receipt { tag, outcome } => self.on_outcome(tag, outcome, now),
                 Event::Unreadable(unreadable) => findings.unreadable.push(unreadable),
                 Event::SubscriptionEnded { subscription, reason } => {
-                    let is_unsupported = matches!(reason, EndReason::Unsupported(_));
-                    let kind = if is_unsupported { ErrorKind::Unsupported } else { ErrorKind::Refused };
+                    let kind = match reason {
+                        EndReason::Unsupported(_) => ErrorKind::Unsupported,
+                        EndReason::Removed => ErrorKind::Ended,
+                        _ => ErrorKind::Refused,
+                    };
                     let error = Error::with_frame(kind, &reason, reason.error_frame());
                     if self.is_reply_subscription(subscription) {
                         self.close_replies(format_args!("no reply can come, for lack of a subscription: {error}"));
@@ -188,16 +216,20 @@ impl State {
                         self.end_inbox(subscription, &error);
                     }
                 }
-                Event::Connected(_) => {
+                Event::Connected(session) => {
+                    (self.frame_limit, self.session) = (session.frame_limit(), Some(session.compact()));
                     (self.outage, findings.has_connected) = (None, true);
                     self.sessions += 1;
                     self.progress.start_at(self.output_end());
                 }
-                Event::Error(error) => tracing::warn!("the broker reports: {}", error.summary()),
+                Event::Error(error) if !self.settings.is_sibling => {
+                    tracing::warn!("the broker reports: {}", error.summary())
+                }
                 Event::Closed(reason) => {
                     self.attempt += 1;
                     self.close_replies("the connection ended before the reply came");
-                    self.on_closed();
+                    let had_session = self.session.take().is_some();
+                    self.on_closed(had_session);
                     self.blame_close_on_pause(now);
                     findings.closed = Some(reason);
                     break;
@@ -215,13 +247,14 @@ impl State {
             None => self.give_up_calls(&"the client was shut down"),
         }
         self.end_inboxes(failure);
+        self.session = None;
         self.connection.disconnect();
         self.connection.close();
         self.phase = Phase::Stopped(result);
     }
 }
 
-fn not_sent(why: impl fmt::Display) -> Error {
+pub(crate) fn not_sent(why: impl fmt::Display) -> Error {
     Error::new(ErrorKind::NotSent, format_args!("not sent: {why}"))
 }
 

@@ -20,6 +20,7 @@ impl State {
     pub(super) fn on_outcome(&mut self, serial: u64, outcome: Outcome, now: Instant) {
         self.calls.open_receipts -= 1;
         self.calls.repeating.take_if(|repeat| *repeat == serial);
+        self.oversized.take_if(|(large, _)| *large <= serial && matches!(outcome, Outcome::Confirmed));
         // The call may have been cancelled, have timed out, or have its reply already.
         let Some(call @ Call { stage: Stage::Queued(_), .. }) = self.calls.table.get_mut(&serial) else {
             self.calls.orphans.remove(&serial);
@@ -33,7 +34,16 @@ impl State {
                 let text = format!("the broker refused it: {}", error.summary());
                 Error::with_frame(ErrorKind::Refused, text, Some(error))
             }
+            // Both are safe to repeat, and `on_closed` fails a flush if something before it may be lost.
+            Outcome::Unknown(UnknownReason::NeverSent | UnknownReason::Closed)
+                if matches!(call.action, Action::Flush | Action::RemoveDurable { .. }) =>
+            {
+                call.stage = Stage::Waiting;
+                self.calls.waiting.insert(serial);
+                return;
+            }
             Outcome::Unknown(UnknownReason::NeverSent) => match &call.action {
+                Action::Ack(_) => not_sent("the message was settled before, or has expired and is the broker's again"),
                 Action::Send(_) => return self.send_after_reconnect(serial),
                 // The broker does not have the subscription, and will not get it again.
                 Action::Unsubscribe(_, headers) if headers.is_empty() => return self.finish(serial, Ok(Answer::Done)),
@@ -57,7 +67,32 @@ impl State {
 
     /// A WebSocket's close code may be all that the broker says about a message.
     fn transport_words(&self) -> String {
-        self.transport_error.as_ref().map(|words| format!(": {words}")).unwrap_or_default()
+        self.transport_error.as_ref().map(|words| format!(": {words}")).unwrap_or_default() + self.size_words()
+    }
+
+    /// Notes a frame for which the broker may close without a word.
+    pub(super) fn watch_size(&mut self, serial: u64, size: u64) {
+        if let Some((limit, setting)) = self.frame_limit.filter(|&(limit, _)| size > limit) {
+            let words = format!(
+                "; a send of {size} bytes was above the {limit} that this broker takes unless its {setting} is raised"
+            );
+            self.oversized = Some((serial, words));
+        }
+    }
+
+    pub(super) fn size_words(&self) -> &str {
+        self.oversized.as_ref().map_or("", |(_, words)| words)
+    }
+
+    /// Fails the open flushes, or else the next one.
+    pub(super) fn fail_flushes(&mut self, why: impl fmt::Display) {
+        let is_flush = |call: &Call| matches!(call.action, Action::Flush) && !matches!(call.stage, Stage::Done(_));
+        let error = Error::new(ErrorKind::Unknown, why);
+        if self.unflushed.is_none() && self.calls.table.values().any(is_flush) {
+            self.fail_where(is_flush, &error);
+        } else {
+            self.unflushed.get_or_insert(error);
+        }
     }
 
     fn repeat_or_fail(&mut self, serial: u64, error: Error) {
@@ -81,8 +116,8 @@ impl State {
         if call.times_cut_off >= MAX_CUT_OFFS.saturating_add(outgoing.retries) {
             let (times, size) = (call.times_cut_off, outgoing.body.len());
             let words = self.transport_words();
-            let why =
-                format_args!("the connection ended {times} times within its {size} bytes{words}: is that too large?");
+            let question = if self.oversized.is_none() { ": is that too large?" } else { "" };
+            let why = format_args!("the connection ended {times} times within its {size} bytes{words}{question}");
             return self.finish(serial, Err(not_sent(why)));
         }
         call.stage = Stage::Waiting;
@@ -90,13 +125,16 @@ impl State {
     }
 
     /// Sorts out the calls that had no receipt to end with the session.
-    pub(super) fn on_closed(&mut self) {
+    pub(super) fn on_closed(&mut self, had_session: bool) {
         let sent = self.connection.stats().bytes_sent;
         for (serial, call) in mem::take(&mut self.calls.unwritten) {
             if !call.has_left(sent) {
                 self.calls.table.insert(serial, call);
                 self.send_after_reconnect(serial);
             }
+        }
+        if had_session && self.connection.has_unconfirmed_output() {
+            self.fail_flushes("the connection ended, so some acks and unconfirmed sends may be lost");
         }
         let error = not_sent("the transaction ended with its connection");
         self.fail_where(|call| call.action.is_transactional(), &error);
@@ -129,17 +167,11 @@ impl State {
         if mem::take(&mut call.has_open_receipt) {
             self.calls.orphans.insert(serial, call.deadline.at);
         }
-        let result = result.map_err(|error| match &call.doubt {
-            Some(doubt) if error.kind() != ErrorKind::Unknown => {
-                let text = format_args!("{doubt}; sending it again failed: {error}");
-                Error::with_frame(ErrorKind::Unknown, text, error.frame().or(doubt.frame()))
-            }
-            _ => error,
-        });
+        let result = result.map_err(|error| call.in_view_of_doubt(error));
         if call.is_detached {
             call.stage = Stage::Done(result);
             let call = self.calls.table.remove(&serial);
-            call.inspect(|call| self.calls.note_unheard(call));
+            call.inspect(|call| self.note_unheard(call));
         } else {
             call.stage = Stage::Done(result);
             self.to_wake.extend(call.waker.take());
@@ -165,7 +197,7 @@ impl State {
                 not_sent(format_args!("{why} while there was no connection: {outage}"))
             }
             (Stage::Queued(_), _) if call.action.is_request() => {
-                Error::new(ErrorKind::NoReply, format_args!("no reply came: {why}"))
+                Error::new(ErrorKind::NoReply, format_args!("no reply came: {why}{}", self.reply_words(serial)))
             }
             (Stage::Queued(_), _) if !self.expects_receipts() => unknown(format_args!("{why}; {NO_RECEIPTS}")),
             (Stage::Queued(_), _) => unknown(why),

@@ -6,8 +6,8 @@ use stomp_proto::client::{Broker, Message};
 use stomp_proto::{AckMode, Frame, Options, SubscriptionId};
 
 use super::State;
-use super::actions::Answer;
-use super::calls::Stage;
+use super::actions::{Action, Answer, Outgoing, Until};
+use super::calls::{Call, Stage};
 use crate::{Error, ErrorKind};
 
 pub(super) struct Replies {
@@ -15,6 +15,8 @@ pub(super) struct Replies {
     name: String,
     address: String,
     subscription: Option<SubscriptionId>,
+    /// The latest request that was open when a reply with no `correlation-id` came.
+    uncorrelated_through: u64,
 }
 
 impl State {
@@ -32,7 +34,7 @@ impl State {
                 let address = format!("{}{name}", broker.reply_prefix());
                 let subscribe = || self.connection.subscribe(&address, AckMode::Auto);
                 let subscription = broker.subscribes_to_replies().then(subscribe).transpose()?;
-                empty.insert(Replies { name, address, subscription })
+                empty.insert(Replies { name, address, subscription, uncorrelated_through: 0 })
             }
         };
         let id = format!("{}-{serial}", replies.name);
@@ -44,12 +46,35 @@ impl State {
     }
 
     pub(super) fn on_reply(&mut self, message: Message) {
-        match self.request_answered_by(&message) {
+        let has_id = message.header("correlation-id").is_some();
+        let serial = if has_id { self.request_answered_by(&message) } else { self.take_uncorrelated() };
+        let fault = if has_id { "it is late, or has another's correlation-id" } else { "it has no correlation-id" };
+        match serial {
             Some(serial) => self.finish(serial, Ok(Answer::Reply(message))),
-            None => tracing::warn!(
-                destination = %message.destination(),
-                "dropped a message that answers no open request: it is late, or lacks the request's correlation-id"
-            ),
+            None => tracing::warn!(destination = %message.destination(), "dropped a reply to no open request: {fault}"),
+        }
+    }
+
+    /// The oldest request that takes any reply. If there is none, the open ones are to report this one.
+    fn take_uncorrelated(&mut self) -> Option<u64> {
+        let open = || self.calls.table.iter().filter(|(_, call)| call.awaits_reply());
+        let takes_any = |call: &Call| {
+            matches!(call.action, Action::Send(Outgoing { until: Until::Replied { takes_any: true }, .. }))
+        };
+        let taker = open().filter(|(_, call)| takes_any(call)).map(|(&serial, _)| serial).min();
+        if taker.is_none() {
+            self.replies.as_mut()?.uncorrelated_through = open().map(|(&serial, _)| serial).max()?;
+        }
+        taker
+    }
+
+    /// What may explain that a request has had no reply.
+    pub(super) fn reply_words(&self, serial: u64) -> &'static str {
+        let is_concerned = self.replies.as_ref().is_some_and(|replies| serial <= replies.uncorrelated_through);
+        if is_concerned {
+            "; a reply with no correlation-id was dropped, so have the other end copy that header"
+        } else {
+            ""
         }
     }
 
@@ -57,8 +82,7 @@ impl State {
         let id = reply.header("correlation-id")?.to_bytes();
         let serial = id.strip_prefix(self.replies.as_ref()?.name.as_bytes())?.strip_prefix(b"-")?;
         let serial = str::from_utf8(serial).ok()?.parse().ok()?;
-        let call = self.calls.table.get(&serial)?;
-        (call.action.is_request() && matches!(call.stage, Stage::Queued(_))).then_some(serial)
+        self.calls.table.get(&serial)?.awaits_reply().then_some(serial)
     }
 
     /// Fails the requests that have gone out, since their replies have nowhere to go any more.
@@ -68,6 +92,12 @@ impl State {
             _ = self.connection.unsubscribe(&id);
         }
         let error = Error::new(ErrorKind::NoReply, why);
-        self.fail_where(|call| call.action.is_request() && matches!(call.stage, Stage::Queued(_)), &error);
+        self.fail_where(Call::awaits_reply, &error);
+    }
+}
+
+impl Call {
+    fn awaits_reply(&self) -> bool {
+        self.action.is_request() && matches!(self.stage, Stage::Queued(_))
     }
 }

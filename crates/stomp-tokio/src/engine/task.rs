@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::mem;
+use std::ops::Range;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -20,14 +21,20 @@ use crate::{Disposition, Error, ErrorKind, Status, Transport};
 
 type AnyIo = Io<Box<dyn Transport>>;
 
-/// With `must_connect`, the client stops if no target can be reached in the first round.
-pub(crate) fn run(shared: Arc<Shared>, dialer: Dialer, must_connect: bool) -> impl Future<Output = ()> + Send {
+pub(crate) struct Plan {
+    /// Which of the dialer's targets to take in turn.
+    pub(crate) targets: Range<usize>,
+    /// Whether the client stops if none can be reached in the first round.
+    pub(crate) must_connect: bool,
+}
+
+pub(crate) fn run(shared: Arc<Shared>, dialer: Arc<Dialer>, plan: Plan) -> impl Future<Output = ()> + Send {
     // Made out here, so that it also answers the callers if the task is never polled.
     let owner = Owner(shared);
     async move {
         let task =
             Task { shared: &owner.0, clock: Clock::new(), address: String::new(), shutdown: Shutdown::default() };
-        let (result, is_asked_for) = task.run(dialer, must_connect).await;
+        let (result, is_asked_for) = task.run(&dialer, plan).await;
         owner.stop(result, is_asked_for);
     }
 }
@@ -71,12 +78,13 @@ enum Step {
 
 impl Task<'_> {
     /// Returns how the client has ended, and whether the application asked for that.
-    async fn run(mut self, mut dialer: Dialer, must_connect: bool) -> (Result<(), Error>, bool) {
+    async fn run(mut self, dialer: &Dialer, Plan { targets, must_connect }: Plan) -> (Result<(), Error>, bool) {
         let (mut delay, mut first_round) = (Duration::ZERO, Vec::new());
         let (mut sessions, mut failures) = (0, 0);
-        for index in (0..dialer.targets.len()).cycle() {
+        for index in targets.clone().cycle() {
+            self.shared.lock().target = index;
             self.address = dialer.targets[index].to_string();
-            let (reason, failure) = self.attempt(&mut dialer, index, delay).await;
+            let (reason, failure) = self.attempt(dialer, index, delay).await;
             let mut state = self.shared.lock();
             if let Some(result) = self.shutdown.result(&state, &reason, &failure) {
                 return (result, true);
@@ -85,14 +93,14 @@ impl Task<'_> {
                 first_round.push(failure);
                 match dialer.new_connection() {
                     // A new one, so that the first round does not count as reconnects.
-                    Ok(connection) if first_round.len() < dialer.targets.len() => state.connection = connection,
+                    Ok(connection) if first_round.len() < targets.len() => state.connection = connection,
                     _ => break,
                 }
                 continue;
             }
             let has_retried = state.outage.is_some();
             failures = if mem::replace(&mut sessions, state.sessions) == sessions { failures + 1 } else { 0 };
-            let may_retry = !dialer.is_out_of_attempts(failures, sessions > 0);
+            let may_retry = !state.settings.is_sibling && !dialer.is_out_of_attempts(failures, sessions > 0);
             let Some(next_delay) = may_retry.then(|| state.connection.reconnect()).flatten() else {
                 let text = format_args!("{}{failure}", if has_retried { "gave up reconnecting: " } else { "" });
                 return (Err(Error::with_frame(ErrorKind::Connect, text, failure.frame())), false);
@@ -106,7 +114,7 @@ impl Task<'_> {
     }
 
     /// Dials after the delay, and runs the session to its end. The error describes that end.
-    async fn attempt(&mut self, dialer: &mut Dialer, index: usize, delay: Duration) -> (CloseReason, Error) {
+    async fn attempt(&mut self, dialer: &Dialer, index: usize, delay: Duration) -> (CloseReason, Error) {
         let shared = self.shared;
         let mut dial = pin!(async {
             if !delay.is_zero() {
@@ -169,10 +177,13 @@ impl Task<'_> {
         // tokio runs a woken task next, so without a yield each caller's frame would get a write of its own.
         let is_crowded = state.calls.table.len() > 1 && state.connection.queued_output() > 0;
         let should_yield = is_crowded || state.to_wake.len() > 1;
+        let is_sibling = state.settings.is_sibling;
         drop(state);
 
         if findings.has_connected {
-            tracing::info!(address = self.address, "connected");
+            if !is_sibling {
+                tracing::info!(address = self.address, "connected");
+            }
             self.shared.status.send_replace(Status::Connected { address: self.address.clone() });
         }
         for unreadable in &findings.unreadable {
@@ -202,7 +213,8 @@ impl Task<'_> {
 
     fn describe(&self, reason: &CloseReason, io_error: Option<std::io::Error>) -> Error {
         let kind = if let Cause::Refused(_) = reason.cause() { ErrorKind::Refused } else { ErrorKind::Connect };
-        let context = format_args!("{}: {reason}", self.address);
+        let size_words = self.shared.lock().oversized.take().map(|(_, words)| words).unwrap_or_default();
+        let context = format_args!("{}: {reason}{size_words}", self.address);
         match (reason.cause().error_frame(), io_error) {
             (None, Some(cause)) => match tls_advice(&cause) {
                 // The core sees only an early end, and would blame the address.

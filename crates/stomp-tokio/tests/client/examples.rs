@@ -1,4 +1,4 @@
-//! Runs the code of the short examples. The order service is a live test, since it takes signals.
+//! Runs the code of the short examples. The worker and the order service are live tests, since they take signals.
 #![allow(dead_code, reason = "their `main` only connects and calls what is tested here")]
 
 #[path = "../../examples/axum_service.rs"]
@@ -7,25 +7,11 @@ mod axum_service;
 mod request_reply;
 #[path = "../../examples/transaction.rs"]
 mod transaction;
-#[path = "../../examples/worker_pool.rs"]
-mod worker_pool;
 
 use stomp_broker::Broker;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::time::sleep;
 
 use crate::support::*;
-
-#[tokio::test(start_paused = true)]
-async fn the_worker_pool_finishes_the_jobs_in_hand_and_leaves_the_rest() {
-    let (broker, client) = Broker::with_client().await.unwrap();
-    for body in ["no number"].into_iter().chain(["1000"; 100]) {
-        client.send("/queue/jobs", body).await.unwrap();
-    }
-    worker_pool::run(&client, sleep(SECOND * 5 / 2)).await.unwrap();
-    client.shutdown().await.unwrap();
-    assert_eq!(broker.depth("/queue/jobs"), 100 - 3 * 8);
-}
 
 #[tokio::test]
 async fn the_axum_service_accepts_only_what_is_confirmed() {

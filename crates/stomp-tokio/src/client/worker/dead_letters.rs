@@ -1,0 +1,158 @@
+//! Copies the messages whose last attempt has failed to their queue, and only then acks them.
+
+use std::slice;
+use std::time::Duration;
+
+use stomp_proto::client::Broker;
+use tokio::time::{Instant, sleep};
+
+use super::schedule::Job;
+use crate::{Client, Error, ErrorKind, Publish, QueueWriter, Subscription};
+
+/// ActiveMQ closes on a long header.
+const MAX_NOTE: usize = 256;
+/// RabbitMQ closes on a longer `content-type`.
+const MAX_CONTENT_TYPE: usize = 255;
+const FIRST_DELAY: Duration = Duration::from_millis(100);
+const MAX_DELAY: Duration = Duration::from_secs(5);
+
+pub(super) struct DeadLetter {
+    pub(super) job: Job,
+    pub(super) error: String,
+}
+
+pub(super) struct DeadLetters {
+    client: Client,
+    writer: QueueWriter,
+    source: String,
+    queue: String,
+}
+
+type MakeCopy = fn(&Client, &str, &str, &DeadLetter) -> Publish;
+
+impl DeadLetters {
+    pub(super) async fn open(subscription: &Subscription, queue: Option<String>) -> Result<Self, Error> {
+        let client = subscription.client.clone();
+        let source = client.lock().destination_of(subscription.id).to_owned();
+        let broker = client.session_broker().await?;
+        let queue = queue.or_else(|| broker.dead_letter_queue(&source, subscription.durable.as_deref()));
+        let queue = queue.ok_or_else(|| {
+            Error::invalid(format_args!("a worker on {source} needs `dead_letter`, a queue for the messages that fail"))
+        })?;
+        if is_same_queue(broker, &source, &queue) {
+            return Err(Error::invalid(format_args!("{source} cannot be its own dead-letter queue")));
+        }
+        let mut writer = client.queue_writer(&queue);
+        // Any other failure is an outage, and each write checks again.
+        if let Some(refusal) = writer.check().await.err().filter(|error| error.kind() == ErrorKind::Unsupported) {
+            return Err(Error::new(refusal.kind(), format_args!("this is no queue for dead letters: {refusal}")));
+        }
+        Ok(Self { client, writer, source, queue })
+    }
+
+    /// Stops at the first that cannot be stored, which stays unacked with those behind it.
+    pub(super) async fn store(&mut self, letters: &[DeadLetter]) -> Result<(), Error> {
+        let outcomes = self.write(letters, whole_copy).await?;
+        let mut failed = Vec::new();
+        for (letter, outcome) in letters.iter().zip(outcomes) {
+            if outcome.is_ok() { self.ack(letter).await } else { failed.push(letter) }
+        }
+        for letter in failed {
+            self.store_alone(letter).await.map_err(|error| {
+                let (id, source, queue) = (letter.job.message.id(), &self.source, &self.queue);
+                let text = format_args!("message {id} stays in {source}, since its copy for {queue} failed: {error}");
+                Error::with_frame(error.kind(), text, error.frame())
+            })?;
+            self.ack(letter).await;
+        }
+        Ok(())
+    }
+
+    /// The first failure may have been that of another copy in the batch.
+    async fn store_alone(&mut self, letter: &DeadLetter) -> Result<(), Error> {
+        let Err(error) = self.write_one(letter, whole_copy).await? else { return Ok(()) };
+        let id = letter.job.message.id();
+        tracing::warn!(queue = self.queue, %id, "a dead letter is sent again without its headers, since {error}");
+        self.write_one(letter, bare_copy).await?
+    }
+
+    /// A failure counts only if the worker's own connection has held meanwhile, since a cut says nothing of the copy.
+    async fn write_one(&mut self, letter: &DeadLetter, copy: MakeCopy) -> Result<Result<(), Error>, Error> {
+        loop {
+            let session = self.session();
+            let outcome = self.write(slice::from_ref(letter), copy).await?.remove(0);
+            if outcome.is_ok() || session.is_some() && session == self.session() {
+                return Ok(outcome);
+            }
+            sleep(FIRST_DELAY).await;
+        }
+    }
+
+    /// Waits out an outage. It gives up if only the worker's own connection can reach the broker.
+    async fn write(&mut self, letters: &[DeadLetter], copy: MakeCopy) -> Result<Vec<Result<(), Error>>, Error> {
+        let (mut delay, mut since) = (FIRST_DELAY, (self.session(), Instant::now()));
+        loop {
+            let source = &self.source;
+            let error =
+                match self.writer.write(letters, |client, queue, letter| copy(client, queue, source, letter)).await {
+                    Ok(outcomes) => return Ok(outcomes),
+                    Err(error) => error,
+                };
+            if since.0.is_none() || since.0 != self.session() {
+                since = (self.session(), Instant::now());
+            }
+            let text = format!("cannot store a dead letter in {}: {error}", self.queue);
+            let (patience, is_running) = {
+                let state = self.client.lock();
+                (state.settings.timeout, state.check_running().is_ok())
+            };
+            if error.kind() == ErrorKind::Unsupported || since.1.elapsed() > patience || !is_running {
+                return Err(Error::with_frame(error.kind(), text, error.frame()));
+            }
+            tracing::warn!("{text}; trying again");
+            sleep(delay).await;
+            delay = MAX_DELAY.min(2 * delay);
+        }
+    }
+
+    fn session(&self) -> Option<u64> {
+        let state = self.client.lock();
+        state.is_open().then_some(state.attempt)
+    }
+
+    async fn ack(&self, letter: &DeadLetter) {
+        self.client.lock().counts.dead_letters += 1;
+        super::run::ack(&letter.job.message).await;
+    }
+}
+
+fn is_same_queue(broker: Broker, one: &str, other: &str) -> bool {
+    let name = |queue: &str| broker.existing_queue(queue).unwrap_or_else(|| queue.into());
+    name(one) == name(other)
+}
+
+fn whole_copy(client: &Client, queue: &str, source: &str, letter: &DeadLetter) -> Publish {
+    let message = &letter.job.message;
+    // A subscription with a wildcard has many origins.
+    let origin = message.header("destination").map_or_else(|| source.into(), |origin| origin.to_string());
+    client
+        .send_body_of(queue, message)
+        .forward(message)
+        .header("dead-letter-origin", note(&origin))
+        .header("dead-letter-error", note(&letter.error))
+        .header("dead-letter-attempts", letter.job.attempts.to_string())
+}
+
+fn bare_copy(client: &Client, queue: &str, _: &str, letter: &DeadLetter) -> Publish {
+    let (message, copy) = (&letter.job.message, client.send_body_of(queue, &letter.job.message));
+    match message.header("content-type").map(|kind| note(&kind.to_string())) {
+        Some(kind) if kind.len() <= MAX_CONTENT_TYPE => copy.header("content-type", kind),
+        _ => copy,
+    }
+}
+
+/// Any text as a short header that every version can carry.
+fn note(text: &str) -> String {
+    let end = (0..=text.len().min(MAX_NOTE)).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0);
+    text[..end].replace(char::is_control, " ")
+}
