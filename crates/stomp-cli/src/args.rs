@@ -28,20 +28,38 @@ Exit codes:
   0 done, 1 bad input or output, 2 usage, 3 no connection, 4 refused by the broker,
   5 outcome unknown or no reply, 130 interrupted";
 
-#[derive(Args)]
+#[derive(Args, Clone, Default)]
 pub struct BrokerArgs {
-    /// The broker, as tcp://, tls://, ws:// or wss://[LOGIN:PASSCODE@]HOST[:PORT]
+    /// The broker, as tcp://, tls://, ws:// or wss://[LOGIN:PASSCODE@]HOST[:PORT], or several as failover:(A,B)
     #[arg(long, global = true, env = "STOMP_URL", hide_env_values = true, default_value = "tcp://localhost:61613")]
     pub url: String,
     /// The virtual host [default: /]
     #[arg(long, global = true, value_name = "NAME")]
     pub vhost: Option<String>,
+    /// Leave the host header out, for a broker that refuses one that it does not know
+    #[arg(long, global = true, conflicts_with = "vhost")]
+    pub no_host: bool,
+    /// The name by which the broker knows this client, which a durable subscription needs
+    #[arg(long, global = true, value_name = "ID", env = "STOMP_CLIENT_ID")]
+    pub client_id: Option<String>,
+    /// Add a header to CONNECT
+    #[arg(long = "connect-header", global = true, value_name = "NAME:VALUE")]
+    pub connect_headers: Vec<String>,
+    /// Add a header to the WebSocket handshake, such as Authorization
+    #[arg(long = "http-header", global = true, value_name = "NAME:VALUE")]
+    pub http_headers: Vec<String>,
     /// Trust the certificates in this PEM file in place of the system's
     #[arg(long, global = true, value_name = "FILE")]
     pub ca_file: Option<PathBuf>,
     /// Identify with the certificate and the key in this PEM file
     #[arg(long, global = true, value_name = "FILE")]
     pub identity: Option<PathBuf>,
+    /// The passphrase of that key
+    #[arg(long, global = true, value_name = "TEXT", env = "STOMP_IDENTITY_PASSPHRASE", hide_env_values = true)]
+    pub identity_passphrase: Option<String>,
+    /// The name that the server's certificate must have, if that is not the URL's host
+    #[arg(long, global = true, value_name = "NAME")]
+    pub server_name: Option<String>,
     /// The WebSocket ends at Spring's broker relay, and not at the broker that it names
     #[arg(long, global = true)]
     pub spring_relay: bool,
@@ -58,15 +76,36 @@ Examples:
   stomp send /queue/jobs hello -H priority:7
   stomp send /queue/images < photo.png
   stomp send /queue/jobs --lines < jobs.txt
-  stomp send /queue/jobs --json < saved.jsonl")]
+  stomp send /queue/jobs --json < saved.jsonl
+
+To move messages between queues use `stomp move`: a pipe from `listen` loses them if `send` fails.")]
     Send(SendArgs),
     /// Print messages, a line each, and ack those that were written
     #[command(after_help = "\
 Examples:
   stomp listen /topic/news /topic/alerts
   stomp listen /queue/jobs --no-ack --count 5 --idle 1s
-  stomp listen /queue/jobs --json --idle 2s >> saved.jsonl")]
+  stomp listen /queue/jobs --json --idle 2s >> saved.jsonl
+  stomp listen /topic/orders --client-id ops --durable audit --reconnect
+
+To move messages between queues use `stomp move`: a pipe to `send` loses them if that fails.")]
     Listen(ListenArgs),
+    /// Move messages to another queue, in order, and ack each only when its copy is confirmed
+    #[command(after_help = "\
+Examples:
+  stomp move /queue/orders.failed /queue/orders --idle 2s
+  stomp move /queue/jobs /queue/jobs --to-url tcp://new.example.com --count 1000")]
+    Move(MoveArgs),
+    /// Remove a durable subscription, with the messages that wait for it
+    #[command(after_help = "\
+Example:
+  stomp remove-durable /topic/orders audit --client-id ops")]
+    RemoveDurable {
+        /// Its topic
+        topic: String,
+        /// Its name
+        name: String,
+    },
     /// Send a message, and print the reply to it
     #[command(after_help = "\
 Example:
@@ -104,6 +143,9 @@ pub struct MessageArgs {
     /// Add a header
     #[arg(short = 'H', long = "header", value_name = "NAME:VALUE", value_parser = header)]
     pub headers: Vec<(String, String)>,
+    /// Have the broker drop the message if it is not delivered within this time, such as 30s
+    #[arg(long, value_name = "TIME", value_parser = ttl)]
+    pub ttl: Option<Duration>,
     /// Leave content-length out, so that a JMS broker makes a text message
     #[arg(long)]
     pub no_content_length: bool,
@@ -129,15 +171,11 @@ pub struct ListenArgs {
     /// What to subscribe to, such as /queue/jobs
     #[arg(required = true, value_name = "DESTINATION")]
     pub destinations: Vec<String>,
-    /// Stop after this many messages, and leave the rest in the queue
-    #[arg(short = 'n', long, value_name = "N")]
-    pub count: Option<NonZeroU64>,
-    /// Stop after this long without a message, such as 2s or 500ms
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
-    pub idle: Option<Duration>,
+    #[command(flatten)]
+    pub source: SourceArgs,
     /// Look into a queue, and leave its messages there. This uses the broker's browser if it has one.
     /// Elsewhere it shows at most 5,000
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["durable", "reconnect"])]
     pub no_ack: bool,
     /// Look even if that counts toward the queue's delivery limit, past which the broker drops a message
     #[arg(long, requires = "no_ack")]
@@ -145,9 +183,54 @@ pub struct ListenArgs {
     /// Print each message with its headers, as a line that `send --json` reads
     #[arg(long)]
     pub json: bool,
-    /// Add a header to SUBSCRIBE, such as a selector
+    /// Connect again when the connection is lost, and report each gap on standard error
+    #[arg(long)]
+    pub reconnect: bool,
+}
+
+#[derive(Args)]
+pub struct SourceArgs {
+    /// Stop after this many messages, and leave the rest in the queue
+    #[arg(short = 'n', long, value_name = "N")]
+    pub count: Option<NonZeroU64>,
+    /// Stop after this long without a message, such as 2s or 500ms
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    pub idle: Option<Duration>,
+    /// Take only the messages whose headers match a JMS selector, such as "region = 'eu'"
+    #[arg(long, value_name = "TEXT")]
+    pub selector: Option<String>,
+    /// Have the broker keep the topic's messages between runs, under this name and --client-id
+    #[arg(long, value_name = "NAME")]
+    pub durable: Option<String>,
+    /// Add a header to SUBSCRIBE
     #[arg(short = 'H', long = "header", value_name = "NAME:VALUE", value_parser = header)]
     pub headers: Vec<(String, String)>,
+}
+
+#[derive(Args)]
+pub struct MoveArgs {
+    /// Where to take messages from, such as /queue/orders.failed
+    #[arg(value_name = "SOURCE")]
+    pub from: String,
+    /// The queue to put them in
+    pub target: String,
+    #[command(flatten)]
+    pub source: SourceArgs,
+    /// Move even where a confirmed message may be dropped, such as a topic
+    #[arg(long)]
+    pub force: bool,
+    /// The target's broker, if it is another. It gets none of the source's connection flags
+    #[arg(long, value_name = "URL", env = "STOMP_TO_URL", hide_env_values = true)]
+    pub to_url: Option<String>,
+    /// The target's virtual host
+    #[arg(long, value_name = "NAME")]
+    pub to_vhost: Option<String>,
+    /// As --ca-file, for the target
+    #[arg(long, value_name = "FILE", requires = "to_url")]
+    pub to_ca_file: Option<PathBuf>,
+    /// As --identity, for the target
+    #[arg(long, value_name = "FILE", requires = "to_url")]
+    pub to_identity: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -191,8 +274,14 @@ pub struct BenchArgs {
     pub in_flight: NonZeroU32,
 }
 
+/// JMS takes 0 for "never", and RabbitMQ for "at once".
+fn ttl(text: &str) -> Result<Duration, String> {
+    let ttl = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    if ttl.is_zero() { Err("leave it out for a message that never expires".into()) } else { Ok(ttl) }
+}
+
 /// The space after the colon, which people type as they do for curl, is not part of the value.
-fn header(text: &str) -> Result<(String, String), &'static str> {
+pub fn header(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once(':').ok_or("a header is written NAME:VALUE")?;
     Ok((name.into(), value.strip_prefix(' ').unwrap_or(value).into()))
 }

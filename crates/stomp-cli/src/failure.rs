@@ -6,8 +6,10 @@ use std::io;
 use stomp_tokio::ErrorKind;
 
 /// The library's errors name its methods, where a user of the command needs a flag.
-const REMEDIES: [(&str, &str); 4] = [
+const REMEDIES: [(&str, &str); 6] = [
     ("set spring_relay", "pass --spring-relay"),
+    ("set client_id", "pass --client-id"),
+    ("no passphrase was given", "no --identity-passphrase was given"),
     ("`unconfirmed()`", "--unconfirmed"),
     ("`Config::host`", "--vhost"),
     ("UnknownIssuer", "its issuer is not trusted (--ca-file names a private CA)"),

@@ -5,43 +5,46 @@ use std::future::poll_fn;
 use std::io::ErrorKind;
 use std::iter;
 use std::pin::pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::Poll;
 use std::time::Duration;
 
 use indicatif::ProgressBar;
-use stomp_tokio::{AckMode, Client, Disposition, Error, Message, Subscription};
-use tokio::time::timeout;
+use stomp_tokio::{AckMode, Client, Config, Error, Message, Subscription};
 
 use crate::args::{BrokerArgs, ListenArgs};
-use crate::connect::connect;
+use crate::connect::{connect, connect_with};
 use crate::failure::{Code, Failure, messages_were};
 use crate::interrupt::Interrupt;
 use crate::output::Output;
-use crate::{look, terminal};
+use crate::source::{self, PREFETCH, Unreadable};
+use crate::{gaps, look, terminal};
 
-/// Enough to hide the round trips, and few enough to leave work for other consumers.
-const PREFETCH: u64 = 256;
 /// Without acks every message that was shown stays in flight, and brokers limit those.
 const MAX_LOOK: u64 = 5000;
-/// More than heart-beats bring, apart from one for each second.
-const HEART_BEAT_BYTES: u64 = 1024;
+/// Shorter than a service's, since each second of delay widens the gap.
+const FIRST_DELAY: Duration = Duration::from_millis(100);
+const MAX_DELAY: Duration = Duration::from_secs(2);
 
 pub async fn listen(broker: &BrokerArgs, args: ListenArgs, interrupt: &Interrupt) -> Result<(), Failure> {
     let output = Output::new(args.json, !args.no_ack)?;
-    let client = interrupt.or(connect(broker)).await?;
+    if args.source.durable.is_some() && args.destinations.len() > 1 {
+        return Err(Failure::new(Code::Usage, "a durable name stands for one topic, so --durable takes only one"));
+    }
+    let client = match args.reconnect {
+        true => interrupt.or(connect_with(broker, Config::new().reconnect_delay(FIRST_DELAY, MAX_DELAY))).await?,
+        false => interrupt.or(connect(broker)).await?,
+    };
     if let Some(kind) = client.broker().filter(|_| args.no_ack && !args.force) {
         interrupt.or(look::check(broker, kind, &args)).await?;
     }
     let browse_header = client.broker().and_then(|broker| broker.browse_header()).filter(|_| args.no_ack);
     let is_look_limited =
-        args.no_ack && browse_header.is_none() && args.count.is_none_or(|count| count.get() > MAX_LOOK);
+        args.no_ack && browse_header.is_none() && args.source.count.is_none_or(|count| count.get() > MAX_LOOK);
     let mut listener = Listener {
-        wanted: if is_look_limited { MAX_LOOK } else { args.count.map_or(u64::MAX, u64::from) },
+        wanted: if is_look_limited { MAX_LOOK } else { args.source.count.map_or(u64::MAX, u64::from) },
         progress: terminal::progress("written", output.is_file && !broker.trace),
         subscriptions: Vec::new(),
-        unreadable: Arc::default(),
+        unreadable: Unreadable::default(),
         to_ack: VecDeque::new(),
         written: 0,
         has_warned: false,
@@ -50,6 +53,9 @@ pub async fn listen(broker: &BrokerArgs, args: ListenArgs, interrupt: &Interrupt
         browse_header,
         output,
     };
+    if listener.args.reconnect {
+        gaps::report(&listener.client, &listener.progress);
+    }
     let stop = interrupt.or(listener.run()).await;
     let acked = listener.ack_written().await;
     // Those that were not printed go back to their queues, which counts as a delivery too.
@@ -62,14 +68,10 @@ pub async fn listen(broker: &BrokerArgs, args: ListenArgs, interrupt: &Interrupt
     let shutdown = client.shutdown().await.map_err(Failure::from);
     // Ctrl-C is the usual way to stop listening.
     let stop = stop.or_else(|failure| if failure.code == Code::Interrupted { Ok(()) } else { Err(failure) });
-    let left = match unreadable.load(Relaxed) {
-        0 => Ok(()),
-        count => Err(Failure::new(Code::Local, format_args!("{} unreadable", messages_were(count)))),
-    };
     if is_look_limited && written == MAX_LOOK {
         terminal::report(&format!("--no-ack shows at most {MAX_LOOK} messages on this broker"));
     }
-    let result = stop.and(acked).and(if args.no_ack { Ok(()) } else { shutdown }).and(left);
+    let result = stop.and(acked).and(if args.no_ack { Ok(()) } else { shutdown }).and(unreadable.check());
     result.map_err(|failure| if written == 0 { failure } else { failure.after(messages_were(written) + " written") })
 }
 
@@ -86,7 +88,7 @@ struct Listener {
     wanted: u64,
     written: u64,
     has_warned: bool,
-    unreadable: Arc<AtomicU64>,
+    unreadable: Unreadable,
     progress: ProgressBar,
 }
 
@@ -126,20 +128,15 @@ impl Listener {
     }
 
     async fn subscribe(&self, destination: &str) -> Result<Subscription, Error> {
-        let (unreadable, progress) = (self.unreadable.clone(), self.progress.downgrade());
-        let subscribe = self.client.subscribe(destination).on_unreadable(move |message| {
-            unreadable.fetch_add(1, Relaxed);
-            let warning = format!("an unreadable message is left with the broker: {}", message.cause());
-            progress.upgrade().unwrap_or_else(ProgressBar::hidden).suspend(|| terminal::report(&warning));
-            Disposition::Leave
-        });
+        let subscribe =
+            source::subscribe(&self.client, destination, &self.args.source, &self.unreadable, &self.progress);
         let most = if self.args.no_ack && self.browse_header.is_none() { MAX_LOOK } else { PREFETCH };
         let mut subscribe = subscribe.prefetch_hint(self.wanted.min(most) as u32);
         if let Some((name, value)) = self.browse_header {
             // A browser consumes nothing, but stops at its prefetch unless the messages count as acked.
             subscribe = subscribe.header(name, value).mode(AckMode::Auto);
         }
-        self.args.headers.iter().fold(subscribe, |subscribe, (name, value)| subscribe.header(name, value)).await
+        subscribe.await
     }
 
     /// Takes `first` and what has arrived behind it, so that they share a write.
@@ -168,16 +165,7 @@ impl Listener {
     }
 
     async fn next_unless_idle(&mut self) -> Option<Result<Message, Error>> {
-        let Some(idle) = self.args.idle else { return self.next().await };
-        loop {
-            let before = self.client.stats().bytes_received;
-            match timeout(idle, self.next()).await {
-                Ok(item) => return item,
-                Err(_) if is_silence(self.client.stats().bytes_received - before, idle) => return None,
-                // A large message is still on its way.
-                Err(_) => {}
-            }
-        }
+        source::unless_idle(&self.client.clone(), self.args.source.idle, self.next()).await
     }
 
     /// The next item of any subscription, taking them in turn. `None` once all have ended.
@@ -194,8 +182,4 @@ impl Listener {
         })
         .await
     }
-}
-
-fn is_silence(bytes: u64, time: Duration) -> bool {
-    bytes <= HEART_BEAT_BYTES.saturating_add(time.as_secs())
 }

@@ -8,7 +8,7 @@ use crate::connect::connect;
 use crate::failure::{Code, Failure};
 
 pub async fn check(connection: &BrokerArgs, broker: Broker, args: &ListenArgs) -> Result<(), Failure> {
-    let header = |name: &str| args.headers.iter().find(|(other, _)| other == name).map(|(_, value)| &**value);
+    let header = |name: &str| args.source.headers.iter().find(|(other, _)| other == name).map(|(_, value)| &**value);
     for destination in &args.destinations {
         let evidence = match broker.look_probe(destination, header) {
             LookProbe::Harmless => continue,

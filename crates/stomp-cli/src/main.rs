@@ -5,6 +5,7 @@ mod args;
 mod bench;
 mod connect;
 mod failure;
+mod gaps;
 mod input;
 mod interrupt;
 mod json;
@@ -13,7 +14,9 @@ mod look;
 mod output;
 mod send;
 mod serve;
+mod source;
 mod terminal;
+mod transfer;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -48,6 +51,14 @@ async fn dispatch(Cli { broker, command }: Cli) -> Result<(), Failure> {
         Command::Send(args) => send::send(&broker, args, &Interrupt::catch()?).await,
         Command::Request(args) => send::request(&broker, args).await,
         Command::Listen(args) => listen::listen(&broker, args, &Interrupt::catch()?).await,
+        Command::Move(args) => transfer::transfer(&broker, args, &Interrupt::catch()?).await,
+        Command::RemoveDurable { topic, name } => {
+            let client = connect::connect(&broker).await?;
+            let removed = client.remove_durable(topic, name).await;
+            // The outcome is known by now, however the connection ends.
+            _ = client.shutdown().await;
+            Ok(removed?)
+        }
         Command::Serve(args) => serve::serve(args, broker.trace).await,
         Command::Bench(args) => bench::bench(&broker, args).await,
         Command::Completions { shell } => {

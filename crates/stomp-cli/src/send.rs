@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, IsTerminal};
 
 use indicatif::ProgressBar;
-use stomp_tokio::{Bytes, Client, Confirmation, ErrorKind, Publish};
+use stomp_tokio::{Bytes, Client, Confirmation, ErrorKind, Publish, Request};
 
 use crate::args::{BrokerArgs, MessageArgs, RequestArgs, SendArgs};
 use crate::connect::connect;
@@ -88,8 +88,8 @@ impl Sender {
     }
 
     fn publish(&self, body: Bytes) -> Publish {
-        let MessageArgs { destination, headers, no_content_length, .. } = &self.args.message;
-        let publish = self.client.send(destination, body);
+        let MessageArgs { destination, headers, ttl, no_content_length, .. } = &self.args.message;
+        let publish = ttl.iter().copied().fold(self.client.send(destination, body), Publish::ttl);
         let publish = headers.iter().fold(publish, |publish, (name, value)| publish.header(name, value));
         let publish = if *no_content_length { publish.without_content_length() } else { publish };
         if self.args.unconfirmed { publish.unconfirmed() } else { publish }
@@ -133,7 +133,9 @@ async fn body(args: &MessageArgs) -> Result<Bytes, Failure> {
 
 pub async fn request(broker: &BrokerArgs, args: RequestArgs) -> Result<(), Failure> {
     let (mut output, client, message) = (Output::new(args.json, true)?, connect(broker).await?, &args.message);
-    let request = client.request(&message.destination, body(message).await?).timeout(args.timeout);
+    // It is the connection's only request, so any reply is its own.
+    let request = client.request(&message.destination, body(message).await?).allow_uncorrelated().timeout(args.timeout);
+    let request = message.ttl.into_iter().fold(request, Request::ttl);
     let request = message.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
     let reply = if message.no_content_length { request.without_content_length() } else { request }.await;
     let printed = reply.map_err(Failure::from).and_then(|reply| {
