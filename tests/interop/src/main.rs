@@ -79,7 +79,7 @@ impl Case {
 
 #[tokio::main]
 async fn main() -> Result<ExitCode> {
-    let (mut arguments, mut cases) = (env::args().skip(1), Vec::new());
+    let (mut arguments, mut cases, mut peers) = (env::args().skip(1), Vec::new(), Vec::new());
     while let Some(name) = arguments.next() {
         match name.as_str() {
             "front" => return front::serve(&arguments.next().unwrap_or_default()).await,
@@ -89,9 +89,11 @@ async fn main() -> Result<ExitCode> {
             name => {
                 let peer = Peer::named(name)?;
                 cases.extend(cases::of(peer)?.into_iter().chain(client::cases(peer)?));
+                peers.push(peer);
             }
         }
     }
+    cases.extend(client::between(&peers));
     let wanted = env::var("INTEROP_CASE").unwrap_or_default();
     match wanted.strip_prefix('!') {
         Some(unwanted) => cases.retain(|case| !case.name.contains(unwanted)),

@@ -5,6 +5,7 @@ mod ledger;
 mod link;
 mod play;
 mod program;
+mod workers;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -66,23 +67,43 @@ impl Report {
     }
 }
 
-/// Each program has a thread's runtime to itself, so that it can stall that.
+/// What one program has exercised, and the rules that it has broken.
+struct Played {
+    label: String,
+    counts: Vec<(&'static str, usize)>,
+    faults: Vec<String>,
+}
+
+/// Programs that send and consume by hand.
 pub fn audit(venue: &Venue, seeds: Range<u64>, at_once: usize) -> Report {
+    play_all(venue, seeds, at_once, async |seed| {
+        let program = program::Program::new(venue, seed);
+        let ledger = play::play(venue, &program).await;
+        Played { label: format!("{:?}", program.theme), counts: ledger.counts().into(), faults: ledger.faults }
+    })
+}
+
+/// Programs that run a worker. They outlive a restart of the broker, if that keeps its messages.
+pub fn audit_workers(venue: &Venue, seeds: Range<u64>, at_once: usize) -> Report {
+    play_all(venue, seeds, at_once, async |seed| workers::play(venue, seed).await)
+}
+
+/// Each program has a thread's runtime to itself, so that it can stall that.
+fn play_all(venue: &Venue, seeds: Range<u64>, at_once: usize, play: impl AsyncFn(u64) -> Played + Sync) -> Report {
     let (seeds, report) = (Mutex::new(seeds), Mutex::new(Report::default()));
     let next_seed = || seeds.lock().unwrap().next();
     let work = || {
         while let Some(seed) = next_seed() {
             let runtime =
                 runtime::Builder::new_current_thread().enable_all().start_paused(venue.is_clock_paused).build();
-            let program = program::Program::new(venue, seed);
-            let ledger = LocalSet::new().block_on(&runtime.unwrap(), play::play(venue, &program));
+            let Played { label, counts, faults } = LocalSet::new().block_on(&runtime.unwrap(), play(seed));
             let mut report = report.lock().unwrap();
             report.programs += 1;
-            for (name, count) in ledger.counts() {
+            for (name, count) in counts {
                 *report.counts.entry(name).or_default() += count;
             }
-            if let [first, more @ ..] = &ledger.faults[..] {
-                report.failures.push(format!("seed {seed}, {:?}: {first} (and {} more)", program.theme, more.len()));
+            if let [first, more @ ..] = &faults[..] {
+                report.failures.push(format!("seed {seed}, {label}: {first} (and {} more)", more.len()));
             }
         }
     };

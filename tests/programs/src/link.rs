@@ -28,7 +28,7 @@ pub struct Link(Arc<Mutex<State>>);
 struct State {
     /// By direction.
     stalled_until: [Option<Instant>; 2],
-    carrier: Option<AbortHandle>,
+    carriers: Vec<AbortHandle>,
 }
 
 impl Link {
@@ -42,7 +42,7 @@ impl Link {
                 _ = link.pump(Toward::Client, from_broker, to_client) => {}
             }
         });
-        self.0.lock().unwrap().carrier = Some(carrier.abort_handle());
+        self.0.lock().unwrap().carriers.push(carrier.abort_handle());
         Ok(near)
     }
 
@@ -73,8 +73,8 @@ impl Link {
         self.0.lock().unwrap().stalled_until[toward as usize] = Some(Instant::now() + span);
     }
 
-    /// What is on its way is lost.
+    /// It ends every connection, and what is on its way is lost.
     pub fn cut(&self) {
-        self.0.lock().unwrap().carrier.take().inspect(|carrier| carrier.abort());
+        self.0.lock().unwrap().carriers.drain(..).for_each(|carrier| carrier.abort());
     }
 }

@@ -158,7 +158,7 @@ async fn a_publishers_redelivered_mark_drops_nothing_of_a_topic_on_activemq() {
         ("/topic/a", "activemq.subscriptionName", &["b"]),
         ("/queue/a", "other", &["b"]),
     ] {
-        let (client, mut wire, mut server) = connected_to(ACTIVEMQ).await;
+        let (client, mut wire, mut server) = connected_with(|builder| builder.client_id("me"), ACTIVEMQ).await;
         let (mut messages, id) = wire.subscribe(client.subscribe(destination).header(durable, "x")).await;
         wire.deliver(&id, "a", "").await;
         drop(wire);

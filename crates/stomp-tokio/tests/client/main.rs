@@ -4,6 +4,7 @@ mod backlog;
 mod blocking;
 mod cancelling;
 mod connecting;
+mod dead_letters;
 mod deadlines;
 mod examples;
 mod failover;
@@ -11,6 +12,7 @@ mod guards;
 #[cfg(feature = "websocket")]
 mod handshake;
 mod memory;
+mod portable;
 mod receiving;
 mod requests;
 mod secrets;
@@ -23,3 +25,4 @@ mod tls;
 mod transactions;
 #[cfg(feature = "websocket")]
 mod websocket;
+mod worker;

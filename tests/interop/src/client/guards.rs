@@ -15,7 +15,7 @@ use super::url_at;
 use crate::peer::{Broker, Peer, guest, new_name, new_queue};
 use crate::session::{Session, expect_stored};
 
-fn expect_failure<T>(result: Result<T, Error>, kind: ErrorKind) -> Result<()> {
+pub fn expect_failure<T>(result: Result<T, Error>, kind: ErrorKind) -> Result<()> {
     let error = result.err().context("the call was taken")?;
     ensure!(error.kind() == kind, "{error:?}");
     Ok(())
@@ -82,7 +82,7 @@ pub async fn ignored_headers(peer: Peer) -> Result<()> {
 }
 
 /// STOMP can delete a queue only as the end of a durable subscription.
-async fn delete(peer: Peer, name: &str) -> Result<()> {
+pub async fn delete(peer: Peer, name: &str) -> Result<()> {
     let durable = format!("id:d\ndurable:true\nauto-delete:false\nx-queue-name:{name}\n");
     let frames = format!(
         "CONNECT\nlogin:guest\npasscode:guest\n\n\0SUBSCRIBE\ndestination:/topic/{name}\n{durable}\n\0\

@@ -3,9 +3,15 @@
 mod backlog;
 mod calls;
 mod cluster;
+mod command;
 mod guards;
+mod portable;
 mod programs;
+mod relay;
+mod running;
 mod service;
+mod transfer;
+mod worker;
 
 use std::env;
 use std::time::Duration;
@@ -46,9 +52,11 @@ pub fn cases(peer: Peer) -> Result<Vec<Case>> {
         cases.push(Case { limit: Duration::from_secs(900), ..case.skipped_if(is_left_out, "set INTEROP_CASE=faults") });
     }
     if matches!(name, "rabbitmq4" | "activemq6" | "artemis") {
-        cases.push(programs::case(peer)?);
+        cases.extend([programs::of_calls(peer)?, programs::of_workers(peer)?]);
     }
-    cases.extend(of_backlogs(peer).into_iter().chain(of_guards(peer)));
+    cases.extend(
+        of_backlogs(peer).into_iter().chain(of_guards(peer)).chain(of_services(peer)).chain(of_the_command(peer)),
+    );
     Ok(cases)
 }
 
@@ -91,6 +99,64 @@ fn of_guards(peer: Peer) -> Vec<Case> {
         cases.push(Case::new(name, "client: look probe", guards::look_probe(peer)));
     }
     cases
+}
+
+fn of_services(peer: Peer) -> Vec<Case> {
+    let (name, mut cases) = (peer.name, Vec::new());
+    if peer.is_main() && peer.stores() {
+        cases.extend([
+            Case::new(name, "portable: durable", portable::durable(peer)),
+            Case::new(name, "portable: selector", portable::selector(peer)),
+            Case::new(name, "portable: ttl", portable::ttl(peer)).waiting(),
+            Case::new(name, "portable: confirmations", portable::confirmations(peer)),
+            Case::new(name, "worker: example", worker::example_through_sigterm(peer)).waiting(),
+            Case::new(name, "worker: long error", worker::long_error(peer)),
+        ]);
+    }
+    if peer.is_main() && peer.broker == Broker::RabbitMq {
+        cases.push(Case::new(name, "worker: deleted target", worker::deleted_target(peer)).waiting());
+        cases.push(Case::new(name, "worker: target's arguments", worker::target_with_arguments(peer)));
+    }
+    if name == "rabbitmq4" {
+        cases.push(Case::new(name, "portable: size limit", portable::size_limit(peer)));
+        cases.push(Case::new(name, "worker: near the size limit", worker::near_the_size_limit(peer)));
+    }
+    cases
+}
+
+fn of_the_command(peer: Peer) -> Vec<Case> {
+    let (name, mut cases) = (peer.name, Vec::new());
+    if peer.is_main() && peer.stores() {
+        cases.extend([
+            Case::new(name, "command: durable", command::durable(peer)).waiting(),
+            Case::new(name, "command: selector and ttl", command::selector_and_ttl(peer)).waiting(),
+            Case::new(name, "command: reconnect", command::reconnect(peer)),
+            Case::new(name, "command: uncorrelated reply", command::uncorrelated_reply(peer)),
+            Case::new(name, "command: move", transfer::within_a_broker(peer)).waiting(),
+        ]);
+    }
+    if peer.stores() && (peer.is_main() || peer.scheme == "ws") {
+        cases.push(Case::new(name, "command: handshake", command::handshake(peer)));
+    }
+    if peer.scheme == "tls" {
+        cases.push(Case::new(name, "command: server name", command::server_name(peer)));
+    }
+    if peer.is_main() && peer.broker == Broker::RabbitMq {
+        cases.push(Case::new(name, "command: move, arguments", transfer::queues_with_arguments(peer)));
+    }
+    cases
+}
+
+/// A move from each of these peers to the next, if both are there.
+pub fn between(peers: &[Peer]) -> Vec<Case> {
+    let ring = ["rabbitmq4", "artemis", "activemq6"].map(|name| peers.iter().copied().find(|peer| peer.name == name));
+    let pairs = (0..ring.len()).filter_map(|index| ring[index].zip(ring[(index + 1) % ring.len()]));
+    let case = |(from, to): (Peer, Peer)| Case {
+        limit: Duration::from_secs(1500),
+        ..Case::new(from.name, format!("command: move to {}, cut", to.name), transfer::through_faults(from, to))
+            .waiting()
+    };
+    pairs.map(case).collect()
 }
 
 /// The client's URL for a peer at some port, with the login.
