@@ -16,9 +16,11 @@ use crate::connect::{connect, connect_with};
 use crate::failure::{Code, Failure, messages_were};
 use crate::interrupt::Interrupt;
 use crate::output::Output;
-use crate::source::{self, PREFETCH, Unreadable};
+use crate::source::{self, DeliveryWatch, Unreadable};
 use crate::{gaps, look, terminal};
 
+/// Enough to hide the round trips, and few enough to leave work for other consumers.
+const PREFETCH: u64 = 256;
 /// Without acks every message that was shown stays in flight, and brokers limit those.
 const MAX_LOOK: u64 = 5000;
 /// Shorter than a service's, since each second of delay widens the gap.
@@ -47,7 +49,7 @@ pub async fn listen(broker: &BrokerArgs, args: ListenArgs, interrupt: &Interrupt
         unreadable: Unreadable::default(),
         to_ack: VecDeque::new(),
         written: 0,
-        has_warned: false,
+        watch: DeliveryWatch::default(),
         client,
         args,
         browse_header,
@@ -61,7 +63,7 @@ pub async fn listen(broker: &BrokerArgs, args: ListenArgs, interrupt: &Interrupt
     // Those that were not printed go back to their queues, which counts as a delivery too.
     let unread = listener.subscriptions.iter_mut().flat_map(|messages| iter::from_fn(|| messages.try_recv()?.ok()));
     let unread = Vec::from_iter(unread);
-    listener.watch_delivery_count(&unread);
+    listener.watch.check(&listener.client, &unread, &listener.progress);
     drop(unread);
     let Listener { client, args, subscriptions, unreadable, written, progress, .. } = listener;
     drop((subscriptions, progress));
@@ -87,7 +89,7 @@ struct Listener {
     to_ack: VecDeque<Message>,
     wanted: u64,
     written: u64,
-    has_warned: bool,
+    watch: DeliveryWatch,
     unreadable: Unreadable,
     progress: ProgressBar,
 }
@@ -104,7 +106,7 @@ impl Listener {
             && let Some(first) = self.next_unless_idle().await
         {
             let gathered = self.gather(first, &mut batch);
-            self.watch_delivery_count(&batch);
+            self.watch.check(&self.client, &batch, &self.progress);
             let (whole, flushed) = self.output.flush();
             self.written += whole as u64;
             self.progress.inc(whole as u64);
@@ -153,15 +155,6 @@ impl Listener {
             next = self.subscriptions.last_mut().filter(|_| wants_more).and_then(Subscription::try_recv);
         }
         Ok(())
-    }
-
-    fn watch_delivery_count(&mut self, batch: &[Message]) {
-        let Some(broker) = self.client.broker().filter(|_| !self.has_warned) else { return };
-        if let Some(count) = batch.iter().filter_map(|message| broker.climbing_delivery_count(message)).max() {
-            let warning = format!("a message was delivered {count} times before; the broker drops it at its limit");
-            self.progress.suspend(|| terminal::report(&warning));
-            self.has_warned = true;
-        }
     }
 
     async fn next_unless_idle(&mut self) -> Option<Result<Message, Error>> {

@@ -5,15 +5,13 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use indicatif::ProgressBar;
-use stomp_tokio::{Client, Disposition, Subscribe};
+use stomp_tokio::{Client, Disposition, Message, Subscribe};
 use tokio::time::timeout;
 
 use crate::args::SourceArgs;
 use crate::failure::{Code, Failure, messages_were};
 use crate::terminal;
 
-/// Enough to hide the round trips, and few enough to leave work for other consumers.
-pub const PREFETCH: u64 = 256;
 /// More than heart-beats bring, apart from one for each second.
 const HEART_BEAT_BYTES: u64 = 1024;
 
@@ -26,6 +24,23 @@ impl Unreadable {
         match self.0.load(Relaxed) {
             0 => Ok(()),
             count => Err(Failure::new(Code::Local, format_args!("{} unreadable", messages_were(count)))),
+        }
+    }
+}
+
+/// Warns once of a message that is nearing its queue's delivery limit.
+#[derive(Default)]
+pub struct DeliveryWatch {
+    has_warned: bool,
+}
+
+impl DeliveryWatch {
+    pub fn check(&mut self, client: &Client, messages: &[Message], progress: &ProgressBar) {
+        let Some(broker) = client.broker().filter(|_| !self.has_warned) else { return };
+        if let Some(count) = messages.iter().filter_map(|message| broker.climbing_delivery_count(message)).max() {
+            let warning = format!("a message was delivered {count} times before; the broker drops it at its limit");
+            progress.suspend(|| terminal::report(&warning));
+            self.has_warned = true;
         }
     }
 }

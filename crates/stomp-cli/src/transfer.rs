@@ -11,8 +11,11 @@ use crate::args::{BrokerArgs, MoveArgs};
 use crate::connect::connect;
 use crate::failure::{Code, Failure, messages_were};
 use crate::interrupt::Interrupt;
-use crate::source::{self, PREFETCH, Unreadable};
+use crate::source::{self, DeliveryWatch, Unreadable};
 use crate::terminal;
+
+/// A broker may count a cut against every message that was sent ahead, so this is less than `listen` takes.
+const PREFETCH: u64 = 64;
 
 pub async fn transfer(broker: &BrokerArgs, args: MoveArgs, interrupt: &Interrupt) -> Result<(), Failure> {
     let client = interrupt.or(connect(broker)).await?;
@@ -90,6 +93,7 @@ struct Mover {
 
 impl Mover {
     async fn run(&mut self, args: &MoveArgs, wanted: u64, interrupt: &Interrupt) -> Result<(), Failure> {
+        let mut watch = DeliveryWatch::default();
         while self.moved < wanted {
             let next = source::unless_idle(&self.client, args.source.idle, self.messages.next());
             let Some(first) = interrupt.or(async { Ok(next.await) }).await? else { break };
@@ -102,6 +106,7 @@ impl Mover {
                     Err(error) => end = Err(error),
                 }
             }
+            watch.check(&self.client, &batch, &self.progress);
             // It is not interrupted, since that would leave its copies in doubt.
             self.move_batch(&batch).await?;
             end?;
@@ -116,10 +121,9 @@ impl Mover {
         let copy =
             |client: &Client, queue: &str, message: &Message| client.send_body_of(queue, message).forward(message);
         let mut failure = Ok(());
-        for (message, outcome) in batch.iter().zip(self.writer.write(batch, copy).await?) {
+        for outcome in self.writer.transfer(batch, copy).await? {
             match outcome {
                 Ok(()) => {
-                    message.ack().await?;
                     self.moved += 1;
                     self.progress.inc(1);
                 }

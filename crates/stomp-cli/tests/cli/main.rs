@@ -4,5 +4,6 @@
 mod failures;
 mod harness;
 mod input;
+mod moving;
 mod queues;
 mod serving;

@@ -109,6 +109,13 @@ impl Message {
         })
     }
 
+    /// For work that is done, and that a refused ack cannot undo.
+    pub(super) async fn ack_or_warn(&self) {
+        if let Err(error) = self.ack().await {
+            tracing::warn!("a message cannot be acked, and will come again: {error}");
+        }
+    }
+
     /// The attempt to connect that it came in, if it came for a subscription.
     pub(super) fn attempt(&self) -> Option<u64> {
         self.delivery.origin.map(|origin| origin.attempt)

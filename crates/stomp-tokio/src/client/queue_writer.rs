@@ -1,9 +1,13 @@
+use std::borrow::Borrow;
+use std::collections::VecDeque;
+
+use futures_util::FutureExt;
 use stomp_proto::client::{Broker, Storage};
 
 use crate::engine::not_sent;
-use crate::{Client, Error, ErrorKind, Publish};
+use crate::{Client, Error, ErrorKind, Message, Publish};
 
-/// Sends copies to a queue so that a confirmation shows that they are kept, and their originals can be acked.
+/// Moves received messages to a queue: it acks each one only when its copy is sure to be kept.
 ///
 /// It uses connections of its own, dialled as its client's are but with no client id, because a copy that makes the
 /// broker close must not expire its original. RabbitMQ confirms and drops what is sent to a deleted queue, so there
@@ -32,16 +36,16 @@ impl QueueWriter {
         Self { allows_dropping: true, ..self }
     }
 
-    /// Fails with [`Unsupported`](ErrorKind::Unsupported) if a confirmed message may be dropped. Each write checks too.
+    /// Fails with [`Unsupported`](ErrorKind::Unsupported) if a confirmed message may be dropped. Each transfer checks too.
     pub async fn check(&mut self) -> Result<(), Error> {
         self.storage().await.map(drop)
     }
 
-    /// Sends a message for each item, in order, and gives each one's outcome. It stops at one that cannot be queued.
+    /// Sends a copy of each message, in order, and acks each original as soon as its copy is confirmed. It gives each
+    /// copy's outcome, and stops at one that cannot be queued. After the outer error nothing was acked.
     ///
-    /// `send` is given a client and the destination to use, as in `|client, queue, item| client.send(queue, item)`.
-    /// After the outer error no message of this call is known to be stored.
-    pub async fn write<T>(
+    /// `send` makes the copy, as in `|client, queue, message| client.send_body_of(queue, message).forward(message)`.
+    pub async fn transfer<T: Borrow<Message>>(
         &mut self,
         items: &[T],
         send: impl Fn(&Client, &str, &T) -> Publish,
@@ -99,28 +103,39 @@ impl QueueWriter {
     }
 }
 
-async fn send_in_order<T>(broker: Broker, items: &[T], send: impl Fn(&T) -> Publish) -> Vec<Result<(), Error>> {
-    let mut outcomes = Vec::with_capacity(items.len());
-    for together in items.chunks(if broker.keeps_order_in_flight() { items.len().max(1) } else { 1 }) {
-        let (mut open, mut refusal) = (Vec::with_capacity(together.len()), None);
-        for item in together {
+async fn send_in_order<T: Borrow<Message>>(
+    broker: Broker,
+    items: &[T],
+    send: impl Fn(&T) -> Publish,
+) -> Vec<Result<(), Error>> {
+    let window = if broker.keeps_order_in_flight() { usize::MAX } else { 1 };
+    let (mut outcomes, mut open, mut refusal) = (Vec::with_capacity(items.len()), VecDeque::new(), None);
+    let mut unsent = items.iter();
+    loop {
+        if let Some(item) = unsent.next() {
             match send(item).pipeline().await {
-                Ok(confirmation) => open.push(confirmation),
-                Err(error) => {
-                    refusal = Some(Err(error));
-                    break;
-                }
+                Ok(confirmation) => open.push_back(confirmation),
+                Err(error) => (refusal, unsent) = (Some(Err(error)), [].iter()),
             }
         }
-        let start = outcomes.len();
-        for confirmation in open {
-            outcomes.push(confirmation.await);
+        // An ack that waited for the whole batch would be lost with it at each cut.
+        while !open.is_empty() {
+            let must_wait = open.len() >= window || unsent.len() == 0;
+            let Some(outcome) = (if must_wait { Some((&mut open[0]).await) } else { (&mut open[0]).now_or_never() })
+            else {
+                break;
+            };
+            open.pop_front();
+            match outcome {
+                Ok(()) => items[outcomes.len()].borrow().ack_or_warn().await,
+                Err(_) => unsent = [].iter(),
+            }
+            outcomes.push(outcome);
         }
-        outcomes.extend(refusal);
-        if outcomes[start..].iter().any(Result::is_err) {
-            break;
+        if unsent.len() == 0 {
+            outcomes.extend(refusal);
+            outcomes.resize_with(items.len(), || Err(not_sent("an earlier message has failed")));
+            return outcomes;
         }
     }
-    outcomes.resize_with(items.len(), || Err(not_sent("an earlier message has failed")));
-    outcomes
 }

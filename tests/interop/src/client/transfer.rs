@@ -88,18 +88,16 @@ pub async fn through_faults(from: Peer, to: Peer) -> Result<()> {
 
     let consumer = connect(to).await?;
     consumer.send(&target, "marker").await?;
-    let (mut copies, mut arrivals, mut is_in_order) =
-        (consumer.subscribe(&target).prefetch(1000).await?, vec![0; count], true);
+    let (mut copies, mut arrivals) = (consumer.subscribe(&target).prefetch(1000).await?, vec![0; count]);
     while let copy = next(&mut copies).await?
         && copy.ack().await.is_ok()
         && let Ok(number) = str::from_utf8(copy.body())?.parse::<usize>()
     {
-        is_in_order &= number == 0 || arrivals[number - 1] > 0;
         arrivals[number] += 1;
     }
     let (lost, duplicates) =
         (arrivals.iter().filter(|&&times| times == 0).count(), arrivals.iter().sum::<usize>().saturating_sub(count));
-    eprintln!("{} to {}: {lost} of {count} lost, {duplicates} duplicates, in order: {is_in_order}", from.name, to.name);
+    eprintln!("{} to {}: {lost} of {count} lost, {duplicates} duplicates", from.name, to.name);
     ensure!(lost == 0, "{lost} of {count} are lost");
     Ok(consumer.shutdown().await?)
 }

@@ -1,5 +1,6 @@
 //! Copies the messages whose last attempt has failed to their queue, and only then acks them.
 
+use std::borrow::Borrow;
 use std::slice;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use stomp_proto::client::Broker;
 use tokio::time::{Instant, sleep};
 
 use super::schedule::Job;
-use crate::{Client, Error, ErrorKind, Publish, QueueWriter, Subscription};
+use crate::{Client, Error, ErrorKind, Message, Publish, QueueWriter, Subscription};
 
 /// ActiveMQ closes on a long header.
 const MAX_NOTE: usize = 256;
@@ -19,6 +20,12 @@ const MAX_DELAY: Duration = Duration::from_secs(5);
 pub(super) struct DeadLetter {
     pub(super) job: Job,
     pub(super) error: String,
+}
+
+impl Borrow<Message> for DeadLetter {
+    fn borrow(&self) -> &Message {
+        &self.job.message
+    }
 }
 
 pub(super) struct DeadLetters {
@@ -53,17 +60,12 @@ impl DeadLetters {
     /// Stops at the first that cannot be stored, which stays unacked with those behind it.
     pub(super) async fn store(&mut self, letters: &[DeadLetter]) -> Result<(), Error> {
         let outcomes = self.write(letters, whole_copy).await?;
-        let mut failed = Vec::new();
-        for (letter, outcome) in letters.iter().zip(outcomes) {
-            if outcome.is_ok() { self.ack(letter).await } else { failed.push(letter) }
-        }
-        for letter in failed {
+        for (letter, _) in letters.iter().zip(outcomes).filter(|(_, outcome)| outcome.is_err()) {
             self.store_alone(letter).await.map_err(|error| {
                 let (id, source, queue) = (letter.job.message.id(), &self.source, &self.queue);
                 let text = format_args!("message {id} stays in {source}, since its copy for {queue} failed: {error}");
                 Error::with_frame(error.kind(), text, error.frame())
             })?;
-            self.ack(letter).await;
         }
         Ok(())
     }
@@ -93,11 +95,17 @@ impl DeadLetters {
         let (mut delay, mut since) = (FIRST_DELAY, (self.session(), Instant::now()));
         loop {
             let source = &self.source;
-            let error =
-                match self.writer.write(letters, |client, queue, letter| copy(client, queue, source, letter)).await {
-                    Ok(outcomes) => return Ok(outcomes),
-                    Err(error) => error,
-                };
+            let error = match self
+                .writer
+                .transfer(letters, |client, queue, letter| copy(client, queue, source, letter))
+                .await
+            {
+                Ok(outcomes) => {
+                    self.client.lock().counts.dead_letters += outcomes.iter().flatten().count() as u64;
+                    return Ok(outcomes);
+                }
+                Err(error) => error,
+            };
             if since.0.is_none() || since.0 != self.session() {
                 since = (self.session(), Instant::now());
             }
@@ -118,11 +126,6 @@ impl DeadLetters {
     fn session(&self) -> Option<u64> {
         let state = self.client.lock();
         state.is_open().then_some(state.attempt)
-    }
-
-    async fn ack(&self, letter: &DeadLetter) {
-        self.client.lock().counts.dead_letters += 1;
-        super::run::ack(&letter.job.message).await;
     }
 }
 

@@ -122,7 +122,7 @@ where
         };
         let failure = failure.unwrap_or_else(|panic| Some(describe_panic(&*panic)));
         match &failure {
-            None => ack(&job.message).await,
+            None => job.message.ack_or_warn().await,
             Some(error) => tracing::warn!("attempt {} has failed: {error}", job.attempts),
         }
         (job, failure)
@@ -133,12 +133,6 @@ where
 fn describe_panic(panic: &(dyn Any + Send)) -> String {
     let words = panic.downcast_ref::<&str>().copied().or_else(|| Some(panic.downcast_ref::<String>()?));
     format!("the handler panicked: {}", words.unwrap_or("no message"))
-}
-
-pub(super) async fn ack(message: &Message) {
-    if let Err(error) = message.ack().await {
-        tracing::warn!("a message cannot be acked, and will come again: {error}");
-    }
 }
 
 impl Run {
