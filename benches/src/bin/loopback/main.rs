@@ -8,6 +8,7 @@ mod servers;
 mod table;
 mod wide;
 mod work;
+mod worker;
 
 use std::env;
 
@@ -46,6 +47,9 @@ async fn main() {
     }
     if wants("wide") {
         wide::run(&servers).await;
+    }
+    if wants("worker") {
+        worker::run(&servers).await;
     }
     if wants("command") {
         command::run(&servers).await;
