@@ -28,7 +28,7 @@ pub enum ErrorKind {
     Invalid,
     /// There is no connection: DNS, TCP, TLS or the handshake failed, or the client has given up reconnecting.
     Connect,
-    /// The broker said no, to a login, a send, a subscription or a commit. [`Error::frame`] has its words.
+    /// The broker said no, to a WebSocket handshake, a login, a send, a subscription or a commit. [`Error::frame`] has its words.
     Refused,
     /// The call certainly had no effect, so it is safe to repeat.
     NotSent,

@@ -26,5 +26,12 @@ pub use transport::{Endpoint, Transport, configure_socket};
 pub use transport::{WebSocket, upgrade_response};
 
 #[cfg(all(any(doc, doctest), feature = "tls-no-provider"))]
-#[doc = include_str!("../MANUAL.md")]
-pub mod manual {}
+#[doc = include_str!("../manual/tokio.md")]
+pub mod manual {
+    #[doc = include_str!("../manual/connecting.md")]
+    pub mod connecting {}
+    #[doc = include_str!("../manual/portable.md")]
+    pub mod portable {}
+    #[doc = include_str!("../manual/worker.md")]
+    pub mod worker {}
+}
