@@ -44,7 +44,7 @@ pub(crate) use {
     ledger::{Entry, Ledger},
     link::Link,
     options::{Headers, NO_OPTIONS, is_reserved},
-    portable::{Addressee, Terms, Ttl},
+    portable::{Addressee, ExpiryHeader, Terms, Ttl},
     role::Session,
     slot::{Key, Slot, kind},
     table::{List, Table},

@@ -6,7 +6,7 @@ use core::time::Duration;
 
 use super::features::{Durable, Expiry};
 use super::profile::Broker;
-use crate::connection::{Addressee, Error, Headers, Options, Terms, Timestamp, Ttl};
+use crate::connection::{Addressee, Error, ExpiryHeader, Headers, Options, Terms, Timestamp, Ttl};
 use crate::wire::Version;
 
 /// Ten years. RabbitMQ closes on more.
@@ -44,16 +44,23 @@ impl Options<'_> {
     }
 
     fn terms_mut(&mut self) -> &mut Terms {
-        self.terms.get_or_insert_with(|| Box::new(Terms { durable: None, selector: None, own_headers: 0, translate }))
+        self.terms
+            .get_or_insert_with(|| Box::new(Terms { durable: None, selector: None, own_headers: 0, keep, translate }))
     }
 }
 
-fn expiry_header(ttl: Ttl, broker: &str) -> Result<(&'static str, u64), Error> {
-    match Broker::from_name(broker).and_then(|broker| broker.features().expiry) {
-        Some(Expiry::Relative(name)) => Ok((name, ttl.span)),
-        Some(Expiry::Absolute(name)) => Ok((name, ttl.start.saturating_add(ttl.span))),
-        None => Err(Error::Unsupported("this broker is not known to let messages expire")),
-    }
+/// A header of the caller's goes first.
+fn expiry_header(ttl: Ttl, options: &Options<'_>, broker: &str) -> Result<Option<ExpiryHeader>, Error> {
+    let (name, value) = match Broker::from_name(broker).and_then(|broker| broker.features().expiry) {
+        Some(Expiry::Relative(name)) => (name, ttl.span),
+        Some(Expiry::Absolute(name)) => (name, ttl.start.saturating_add(ttl.span)),
+        None => return Err(Error::Unsupported("this broker is not known to let messages expire")),
+    };
+    Ok((!options.has(name)).then_some((name, value)))
+}
+
+fn keep(terms: &Terms, own_headers: usize) -> Box<Terms> {
+    Box::new(Terms { own_headers, ..terms.clone() })
 }
 
 /// Replaces the last session's headers. While the broker is not known, it checks what holds for all.

@@ -64,13 +64,10 @@ impl Tracker {
         }
     }
 
-    /// Confirms the removal that an ERROR refuses for lack of anything to remove, and says whether it does that.
+    /// Confirms the frame that an ERROR refuses for lack of anything to remove, if that is a removal.
     pub(crate) fn on_nothing_to_remove(&mut self, frame: &Frame, sent: Position) -> bool {
-        let [id, message] = ["receipt-id", "message"].map(|name| frame.header(name).unwrap_or_default().as_wire());
-        let is_meant =
-            self.profile.answers.nothing_to_remove.is_some_and(|words| message.starts_with(words.as_bytes()));
-        let slot =
-            self.find(id, sent).filter(|&slot| is_meant && matches!(self.frames.table[slot].purpose, Purpose::Removal));
+        let slot = frame.header("receipt-id").and_then(|id| self.find(id.as_wire(), sent));
+        let slot = slot.filter(|&slot| matches!(self.frames.table[slot].purpose, Purpose::Removal));
         slot.map(|slot| self.decide(slot, None)).is_some()
     }
 

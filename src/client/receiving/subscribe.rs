@@ -8,7 +8,7 @@ use crate::client::outcomes::Purpose;
 use crate::client::role::Client;
 use crate::client::tables::{Status, StreamPosition, Subscription};
 use crate::codec::Payload;
-use crate::connection::{AckMode, Connection, Error, Key, Options, Slot, State, SubscriptionId, Terms};
+use crate::connection::{AckMode, Connection, Error, Key, Options, Slot, State, SubscriptionId};
 use crate::connection::{fingerprint, hash, kind};
 use crate::wire::{self, Command, EncodeError, Writer};
 
@@ -102,10 +102,7 @@ impl Connection<Client> {
             mode: Some(mode),
             destination: destination.into(),
             headers: options.keep_headers(Command::Subscribe, dialect)?,
-            terms: options
-                .terms
-                .as_deref()
-                .map(|terms| Terms { own_headers: options.headers.len(), ..terms.clone() }.into()),
+            terms: options.terms.as_deref().map(|terms| (terms.keep)(terms, options.headers.len())),
             prefetch: options.prefetch,
             is_prefetch_a_hint: options.is_prefetch_a_hint,
             tag: options.receipt,

@@ -48,8 +48,7 @@ impl Connection<Client> {
         if profile.sends.max_priority.is_some() {
             check_headers(profile.broker, options)?;
         }
-        let expiry = options.ttl.map(|ttl| (ttl.header_for)(ttl, profile.code)).transpose()?;
-        let expiry = expiry.filter(|(name, _)| !options.has(name));
+        let expiry = options.ttl.map_or(Ok(None), |ttl| (ttl.header_for)(ttl, options, profile.code))?;
         // A transaction depends on each of its sends, whether or not the caller asks about them.
         let receipt = (options.receipt.is_some() || transaction.is_some()).then(|| role.tracker.next_serial());
         let adds_persistent =

@@ -83,7 +83,10 @@ impl Connection<Client> {
         if self.role.note_reported_straggler(&frame) || is_harmless && self.link.state == State::Disconnecting {
             return;
         }
-        if self.role.tracker.on_nothing_to_remove(&frame, self.moment().sent) {
+        let starts_so = |words: &&str| message.as_wire().starts_with(words.as_bytes());
+        if self.role.profile.answers.nothing_to_remove.is_some_and(starts_so)
+            && self.role.tracker.on_nothing_to_remove(&frame, self.moment().sent)
+        {
             return self.apply_verdicts();
         }
         // A copy, since it is kept and must not hold a whole read buffer.
