@@ -43,7 +43,7 @@ pub(crate) use {
     inline_bytes::InlineBytes,
     ledger::{Entry, Ledger},
     link::Link,
-    options::{Headers, NO_OPTIONS, is_reserved},
+    options::{Forwarding, Headers, NO_OPTIONS, is_reserved, write_forwarded},
     portable::{Addressee, ExpiryHeader, Terms, Ttl},
     role::Session,
     slot::{Key, Slot, kind},

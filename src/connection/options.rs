@@ -22,15 +22,19 @@ pub struct Options<'a> {
     pub(crate) is_prefetch_a_hint: bool,
     pub(crate) ttl: Option<Ttl>,
     pub(crate) terms: Option<Box<Terms>>,
-    /// With the function that writes it, so that firmware that never forwards does not link it.
-    forwarded: Option<(&'a Frame, WriteForwarded)>,
+    pub(crate) forwarded: Option<(&'a Frame, &'static Forwarding)>,
     omits_content_length: bool,
 }
 
 /// For the calls that take no options, which then need not build and drop any.
 pub(crate) static NO_OPTIONS: Options<'static> = Options::new();
 
-type WriteForwarded = fn(&Options<'_>, &Frame, &mut Writer<'_>, Passes<'_>);
+/// Only `forward` names these functions, so that firmware that never forwards does not link them.
+pub(crate) struct Forwarding {
+    pub(crate) write: fn(&Options<'_>, &Frame, &mut Writer<'_>, Passes<'_>),
+    /// Whether a SEND to the broker with this number may pass a header on.
+    pub(crate) suits_send: fn(broker: usize, name: &[u8], value: &[u8]) -> bool,
+}
 
 /// Whether a header of a forwarded message suits the frame.
 type Passes<'a> = &'a dyn Fn(Text<'_>, Text<'_>) -> bool;
@@ -119,16 +123,6 @@ impl<'a> Options<'a> {
         self
     }
 
-    /// Passes on a received message's headers in a send or a delivery.
-    ///
-    /// It leaves out the protocol's own, repeats, those set with [`header`](Self::header) and
-    /// those that the version cannot carry. A send also leaves out the expiry, `persistent:false`,
-    /// the headers that choose a queue or record a delivery, and those that the broker cannot take.
-    pub fn forward(mut self, message: &'a Frame) -> Self {
-        self.forwarded = Some((message, write_forwarded));
-        self
-    }
-
     #[inline(always)]
     pub(crate) fn check(&self, command: Command) -> Result<(), Error> {
         for (name, _) in &self.headers {
@@ -172,8 +166,8 @@ impl<'a> Options<'a> {
                 writer.header(name, value);
             }
         }
-        if let Some((message, write)) = self.forwarded {
-            write(self, message, writer, passes);
+        if let Some((message, forwarding)) = self.forwarded {
+            (forwarding.write)(self, message, writer, passes);
         }
         if self.omits_content_length {
             writer.without_content_length();
@@ -224,7 +218,7 @@ pub(crate) fn is_reserved(command: Command, name: &[u8]) -> bool {
     has(reserved) || has(&["content-length", "receipt", "transaction"])
 }
 
-fn write_forwarded(options: &Options<'_>, message: &Frame, writer: &mut Writer<'_>, passes: Passes<'_>) {
+pub(crate) fn write_forwarded(options: &Options<'_>, message: &Frame, writer: &mut Writer<'_>, passes: Passes<'_>) {
     let is_free = |name: &Text<'_>| {
         !is_reserved(Command::Message, name.as_wire()) && !options.headers.iter().any(|(set, _)| *name == **set)
     };

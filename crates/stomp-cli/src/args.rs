@@ -101,7 +101,7 @@ Examples:
 Example:
   stomp remove-durable /topic/orders audit --client-id ops")]
     RemoveDurable {
-        /// Its topic
+        /// Its topic. Only RabbitMQ checks it: elsewhere the client id and the name alone choose the subscription
         topic: String,
         /// Its name
         name: String,

@@ -51,7 +51,25 @@ fn existing(client: &Client, queue: &str) -> String {
     client.broker().and_then(|broker| broker.existing_queue(queue)).unwrap_or_else(|| queue.into())
 }
 
+/// Whether the copies could come back to this run for ever.
+fn can_loop(args: &MoveArgs) -> bool {
+    args.source.count.is_none() && args.to_url.is_none() && args.to_vhost.is_none()
+}
+
+fn into_itself() -> Failure {
+    Failure::new(Code::Usage, "moving a queue into itself never ends: name another target, or pass --count")
+}
+
 async fn open_target(broker: &BrokerArgs, source: &Client, args: &MoveArgs) -> Result<QueueWriter, Failure> {
+    let is_own_queue = existing(source, &args.from) == existing(source, &args.target);
+    let is_same_url = args.to_url.as_ref() == Some(&broker.url) && args.to_vhost == broker.vhost;
+    if is_own_queue && (can_loop(args) || is_same_url && args.source.count.is_none()) {
+        return Err(into_itself());
+    }
+    let browse_header = source.broker().and_then(|broker| broker.browse_header());
+    if browse_header.is_some_and(|(browser, _)| args.source.headers.iter().any(|(name, _)| name == browser)) {
+        return Err(Failure::new(Code::Usage, "a browser takes no message out of its queue, so it cannot move one"));
+    }
     let vhost = args.to_vhost.clone();
     let client = match &args.to_url {
         // The source's flags can hold secrets, which are not for another broker.
@@ -63,9 +81,6 @@ async fn open_target(broker: &BrokerArgs, source: &Client, args: &MoveArgs) -> R
         }
         None if vhost.is_some() => {
             connect(&BrokerArgs { vhost, no_host: false, client_id: None, ..broker.clone() }).await?
-        }
-        None if args.source.count.is_none() && existing(source, &args.from) == existing(source, &args.target) => {
-            return Err(Failure::new(Code::Usage, "moving a queue into itself never ends: pass --count"));
         }
         None => source.clone(),
     };
@@ -93,17 +108,19 @@ struct Mover {
 
 impl Mover {
     async fn run(&mut self, args: &MoveArgs, wanted: u64, interrupt: &Interrupt) -> Result<(), Failure> {
-        let mut watch = DeliveryWatch::default();
+        let (mut watch, can_loop) = (DeliveryWatch::default(), can_loop(args));
         while self.moved < wanted {
             let next = source::unless_idle(&self.client, args.source.idle, self.messages.next());
             let Some(first) = interrupt.or(async { Ok(next.await) }).await? else { break };
             let (mut batch, mut end) = (Vec::new(), Ok(()));
             let arrived = iter::once(first).chain(iter::from_fn(|| self.messages.try_recv()));
-            for item in arrived.take((wanted - self.moved).min(PREFETCH) as usize) {
+            // A run starts slowly, so that one which stops at the same bad message as the last repeats no others.
+            for item in arrived.take((wanted - self.moved).min(self.moved + 1).min(PREFETCH) as usize) {
                 match item {
+                    Ok(message) if can_loop && message.destination() == *args.target => end = Err(into_itself()),
                     Ok(message) if self.is_source_kept && message.is_expired() => {}
                     Ok(message) => batch.push(message),
-                    Err(error) => end = Err(error),
+                    Err(error) => end = Err(error.into()),
                 }
             }
             watch.check(&self.client, &batch, &self.progress);
@@ -121,7 +138,7 @@ impl Mover {
         let copy =
             |client: &Client, queue: &str, message: &Message| client.send_body_of(queue, message).forward(message);
         let mut failure = Ok(());
-        for outcome in self.writer.transfer(batch, copy).await? {
+        for (message, outcome) in batch.iter().zip(self.writer.transfer(batch, copy).await?) {
             match outcome {
                 Ok(()) => {
                     self.moved += 1;
@@ -129,10 +146,11 @@ impl Mover {
                 }
                 Err(error) => {
                     self.in_doubt += u64::from(error.kind() == ErrorKind::Unknown);
-                    failure = failure.and(Err(error));
+                    let Failure { code, text } = error.into();
+                    failure = failure.and(Err(Failure::new(code, format_args!("message {}: {text}", message.id()))));
                 }
             }
         }
-        Ok(failure?)
+        failure
     }
 }

@@ -13,6 +13,8 @@ pub(super) struct Features {
     pub(super) special_in_name: Option<&'static [&'static str]>,
     /// The start of `server`, the largest frame that such a release takes as installed, and the setting for that.
     pub(super) frame_limits: &'static [(&'static str, u64, &'static str)],
+    /// If it refuses a send with any other `reply-to`: each prefix, and how many slashes the rest may have.
+    pub(super) reply_to_forms: Option<&'static [(&'static str, usize)]>,
     /// Whether sends that are in flight together always arrive in order.
     pub(super) keeps_order_in_flight: bool,
 }
@@ -58,6 +60,7 @@ const PLAIN: Features = Features {
     expiry: None,
     special_in_name: Some(&[]),
     frame_limits: &[],
+    reply_to_forms: None,
     keeps_order_in_flight: true,
 };
 
@@ -83,6 +86,14 @@ const RABBITMQ: Features = Features {
     expiry: Some(Expiry::Relative("expiration")),
     special_in_name: Some(&["/"]),
     frame_limits: &[("RabbitMQ/3.", 128 << 20, "max_message_size"), ("", 4 << 20, "stomp.max_frame_size")],
+    reply_to_forms: Some(&[
+        ("", 0),
+        ("/queue/", 0),
+        ("/topic/", 0),
+        ("/amq/queue/", 0),
+        ("/exchange/", 1),
+        ("/reply-queue/", usize::MAX),
+    ]),
     ..PLAIN
 };
 
@@ -93,6 +104,7 @@ const ACTIVEMQ: Features = Features {
     expiry: Some(Expiry::Absolute("expires")),
     special_in_name: Some(&["*", ">", ",", "?"]),
     frame_limits: &[("", 100 << 20, "wireFormat.maxDataLength")],
+    reply_to_forms: None,
     // Under producer flow control a send that waits for room is overtaken.
     keeps_order_in_flight: false,
 };

@@ -1,11 +1,15 @@
 //! Which of a received message's headers a SEND passes on.
 
 use super::profile::Broker;
+use crate::connection::{Forwarding, Options, write_forwarded};
+use crate::wire::Frame;
 
 /// These are left out whatever the broker, since a message may be forwarded through one to another.
 const LEFT_OUT: &[&str] = &[
     // The copy would expire at once, or empty a queue of dead letters.
     "expiration expires",
+    // ActiveMQ takes these for the expiry, for `persistent` and for `redelivered`.
+    "JMSDeliveryMode JMSExpiration JMSRedelivered",
     // They declare or choose a queue.
     "BCC CC auto-delete destination-type durable exclusive subscription-type x-queue-name x-queue-type",
     "x-dead-letter-exchange x-dead-letter-routing-key x-expires x-message-ttl",
@@ -25,9 +29,26 @@ const GROUP: &[u8] = b"_AMQ_GROUP_ID";
 
 const SHORT: usize = 255;
 
+static FORWARDING: Forwarding = Forwarding {
+    write: write_forwarded,
+    suits_send: |broker, name, value| Broker::ALL[broker].takes_forwarded(name, value),
+};
+
+impl<'a> Options<'a> {
+    /// Passes on a received message's headers in a send or a delivery.
+    ///
+    /// It leaves out the protocol's own, repeats, those set with [`header`](Self::header) and
+    /// those that the version cannot carry. A send also leaves out the expiry, `persistent:false`,
+    /// the headers that choose a queue or record a delivery, and those that the broker cannot take.
+    pub fn forward(mut self, message: &'a Frame) -> Self {
+        self.forwarded = Some((message, &FORWARDING));
+        self
+    }
+}
+
 impl Broker {
     /// A value that would cost the message or the connection is left out too.
-    pub(crate) fn takes_forwarded(self, name: &[u8], value: &[u8]) -> bool {
+    fn takes_forwarded(self, name: &[u8], value: &[u8]) -> bool {
         let profile = self.profile();
         let is_among = |names: &str| names.as_bytes().split(|&byte| byte == b' ').any(|other| other == name);
         let has_prefix = LEFT_OUT_PREFIXES.iter().any(|prefix| name.starts_with(prefix.as_bytes()));
@@ -38,7 +59,16 @@ impl Broker {
             || has_prefix && name != GROUP
             || is_no_number
             || is_too_long
+            || name == b"reply-to" && !self.takes_reply_to(value)
             || self.refusal_of_header(name, value).is_some())
+    }
+
+    fn takes_reply_to(self, address: &[u8]) -> bool {
+        let Some(forms) = self.features().reply_to_forms else { return true };
+        forms.iter().any(|&(prefix, max_slashes)| {
+            let name = address.strip_prefix(prefix.as_bytes()).filter(|name| name.first().is_some_and(|&c| c != b'/'));
+            name.is_some_and(|name| name.iter().filter(|&&c| c == b'/').count() <= max_slashes)
+        })
     }
 
     /// Why the broker would confirm and drop a message with this header.

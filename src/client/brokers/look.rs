@@ -7,6 +7,8 @@ use crate::wire::{self, Frame};
 
 /// A quarter of the lowest stock limit that drops a message.
 const MANY_DELIVERIES: u64 = 5;
+/// That limit is 20, and this leaves a few tries to save the message.
+const LAST_DELIVERIES: u64 = 17;
 
 /// How to find out whether looking into a queue, by receiving its messages and handing them back,
 /// counts toward a delivery limit. See [`Broker::look_probe`].
@@ -45,6 +47,13 @@ impl Broker {
         // The queue's name, which could be any of these words, stands in the middle.
         let says = |words: &&str| text.starts_with(words) || text.trim_end().ends_with(words);
         self.profile().destinations.queues.is_some_and(|queues| queues.unlimited_answers.iter().any(says))
+    }
+
+    /// Whether a message has been handed back so often that its queue, as installed, is about to drop it.
+    pub fn is_near_delivery_limit(self, message: &Frame) -> bool {
+        // A dead letter can carry the count of the queue that it came from.
+        message.header("redelivered").is_some_and(|value| value == "true")
+            && self.climbing_delivery_count(message).is_some_and(|count| count >= LAST_DELIVERIES)
     }
 
     /// How often a message was delivered before, if that is often and its queue drops it at a limit.

@@ -50,7 +50,9 @@ impl Broker {
         let existing = || destination.strip_prefix(self.profile().destinations.queues?.existing_prefixes[0]);
         match destination.strip_prefix(QUEUE).or_else(existing) {
             None => Err("only a queue, such as /queue/name, keeps a message that nobody is waiting for"),
-            Some(name) if name.is_empty() || special.iter().any(|special| name.contains(special)) => {
+            Some(name)
+                if name.is_empty() || name.trim() != name || special.iter().any(|special| name.contains(special)) =>
+            {
                 Err("it is not the name of a single queue")
             }
             Some(name) => Ok(name),

@@ -60,7 +60,9 @@ impl Connection<Client> {
             move |name: &str, value: &str| !(name == "persistent" && omits_off && value.eq_ignore_ascii_case("false"));
         let passes = move |name: Text<'_>, value: Text<'_>| match name.as_wire() {
             b"persistent" => !adds_persistent && value == "true",
-            name => profile.broker.takes_forwarded(name, value.as_wire()),
+            name => {
+                options.forwarded.is_some_and(|(_, to)| (to.suits_send)(profile.broker as usize, name, value.as_wire()))
+            }
         };
         // An attribute is allowed on a closure only as an argument.
         let headers = core::convert::identity(

@@ -18,7 +18,7 @@ fn a_wrong_port() {
 
 #[test]
 fn a_wrong_url_or_header() {
-    assert_fails(&run(stomp("amqp://127.0.0.1", &["listen", "/queue/a"]), b""), 2, &["tcp"]);
+    assert_fails(&run(stomp("amqp://127.0.0.1", &["listen", "/queue/a"]), b""), 2, &["stomp://"]);
     assert_fails(&run(stomp("tcp://127.0.0.1/orders", &["listen", "/queue/a"]), b""), 2, &["--vhost"]);
     assert_fails(&Broker::serve(&[]).run(&["send", "/queue/a", "x", "-H", "destination:b"], ""), 2, &["reserved"]);
 }

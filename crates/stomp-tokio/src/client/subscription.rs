@@ -146,6 +146,11 @@ impl IntoFuture for Subscribe {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
+            // ActiveMQ deletes the backlog for a changed selector, and only then finds that it cannot read the new one.
+            if let (Some(_), Some(selector)) = (&self.durable, &self.selector) {
+                let trial = self.client.subscribe(&self.destination).selector(selector);
+                Subscribe { timeout: self.timeout, ..trial }.await?;
+            }
             let hook = self.hook.as_ref().map(Arc::downgrade);
             let inbox = Inbox::new(self.destination.clone(), self.mode, self.buffer_limit, hook);
             // Under one lock, or a refusal and the close behind it could both come before the call that waits for it.
@@ -154,12 +159,18 @@ impl IntoFuture for Subscribe {
                 let id = state.subscribe(inbox, self.id.as_deref(), &self.options())?;
                 (id, state.submit(Action::Subscribe(id), self.timeout, Instant::now())?)
             };
-            let Self { client, mode, durable, buffer_limit, hook: _hook, .. } = self;
+            let Self { client, mode, durable, selector, buffer_limit, hook: _hook, .. } = self;
             let call = Call::started(client.clone(), serial);
             // From here on, a failure or a cancellation unsubscribes by dropping this.
             let subscription =
                 Subscription { client, id, mode, durable, buffer_limit, is_for_worker: false, has_ended: false, _hook };
-            call.await?;
+            call.await.map_err(|error| match (error.frame(), selector) {
+                // ActiveMQ's words are the selector and nothing else.
+                (Some(frame), Some(_)) => {
+                    Error::with_frame(error.kind(), format_args!("{error}; is its selector valid?"), Some(frame))
+                }
+                _ => error,
+            })?;
             Ok(subscription)
         })
     }

@@ -19,11 +19,15 @@ struct Failing<F> {
 }
 
 async fn failing(broker: &str) -> Failing<impl Future<Output = Result<(), Error>>> {
+    failing_on(broker, HEADERS).await
+}
+
+async fn failing_on(broker: &str, headers: &str) -> Failing<impl Future<Output = Result<(), Error>> + use<>> {
     let (client, mut wire, server) = connected_with(|builder| builder.client_id("me"), broker).await;
     let (messages, id) = wire.subscribe(client.subscribe("/queue/jobs")).await;
     let end =
         start(messages.worker().attempts(1).run(async |_| Err::<(), _>(format!("a\0\n{}", "ż".repeat(9000))))).await;
-    wire.deliver_with(&id, "job", HEADERS, "body").await;
+    wire.deliver_with(&id, "job", headers, "body").await;
     Failing { client, wire, server, id, end }
 }
 
@@ -56,12 +60,13 @@ async fn the_copy_goes_out_on_a_connection_of_its_own_and_before_the_ack() {
 #[tokio::test(start_paused = true)]
 async fn a_copy_that_closes_the_connection_goes_again_with_only_its_type() {
     let mut worker = failing(RABBITMQ).await;
-    for _ in 0..2 {
+    for _ in 0..5 {
         assert!(worker.server.accept_with(RABBITMQ).await.expect_send("body").await.header("colour").is_some());
     }
     let mut side = worker.server.accept_with(RABBITMQ).await;
     assert_eq!(names(&side.confirm_next(Command::Send).await), "destination receipt persistent content-type");
     worker.wire.expect(Command::Ack).await;
+    sleep(SECOND).await;
     assert_eq!((worker.client.stats().reconnects, worker.client.stats().dead_letters), (0, 1));
 }
 
@@ -69,7 +74,7 @@ async fn a_copy_that_closes_the_connection_goes_again_with_only_its_type() {
 async fn a_copy_that_cannot_be_stored_ends_the_worker_with_no_ack() {
     let mut worker = failing(ACTIVEMQ).await;
     let mut side = worker.server.accept_with(ACTIVEMQ).await;
-    for _ in 0..3 {
+    for _ in 0..6 {
         let copy = side.expect_send("body").await;
         side.refuse(&copy, "not allowed").await;
     }
@@ -81,7 +86,7 @@ async fn a_copy_that_cannot_be_stored_ends_the_worker_with_no_ack() {
 #[tokio::test(start_paused = true)]
 async fn an_outage_neither_strips_the_copy_nor_ends_the_worker() {
     let Failing { mut wire, mut server, .. } = failing(ACTIVEMQ).await;
-    for _ in 0..5 {
+    for _ in 0..9 {
         let mut side = server.accept_with(ACTIVEMQ).await;
         assert!(side.expect_send("body").await.header("colour").is_some());
         drop((wire, side));
@@ -120,4 +125,32 @@ async fn a_target_that_may_drop_the_copy_is_refused_before_any_work() {
         assert_fails(worker.run(async |_| Ok::<(), String>(())).await, kind, words);
         wire.expect(Command::Unsubscribe).await;
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_whose_deliveries_climb_is_held_while_its_copy_is_not_taken() {
+    let mut worker = failing_on(RABBITMQ, "redelivered:true\nx-delivery-count:5\n").await;
+    for _ in 0..6 {
+        worker.server.accept_with(RABBITMQ).await.expect_send("body").await;
+    }
+    let mut side = worker.server.accept_with(RABBITMQ).await;
+    assert_eq!(header(&side.confirm_next(Command::Send).await, "dead-letter-attempts"), "1");
+    worker.wire.expect(Command::Ack).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_its_queue_is_about_to_drop_is_set_aside_untried() {
+    for (redelivered, count, attempts) in [(true, 17, "0"), (true, 16, "1"), (false, 20, "1")] {
+        let mut worker = failing_on(RABBITMQ, &format!("redelivered:{redelivered}\nx-delivery-count:{count}\n")).await;
+        let mut side = worker.server.accept_with(RABBITMQ).await;
+        assert_eq!(header(&side.confirm_next(Command::Send).await, "dead-letter-attempts"), attempts);
+        worker.wire.expect(Command::Ack).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_subscription_that_covers_its_own_dead_letters_ends_the_worker() {
+    let mut worker = failing_on(ACTIVEMQ, "destination:/queue/jobs.failed\n").await;
+    worker.wire.confirm_next(Command::Unsubscribe).await;
+    assert_fails(worker.end.await, Invalid, "covers it");
 }

@@ -161,7 +161,11 @@ async fn a_stop_whose_acks_do_not_arrive_says_so_and_does_not_wait_out_the_outag
         let (client, mut wire, server) = connected().await;
         let (messages, id) = wire.subscribe(client.subscribe("/queue/jobs")).await;
         wire.deliver(&id, "job", "").await;
-        let (began, work) = (Instant::now(), async |_| Ok::<(), String>(sleep(2 * SECOND).await));
+        let began = Instant::now();
+        let work = async |_| {
+            sleep(2 * SECOND).await;
+            Ok::<(), String>(())
+        };
         let cut = async move {
             sleep(if is_cut_before_the_ack { SECOND } else { 3 * SECOND }).await;
             drop((wire, server));
@@ -196,4 +200,19 @@ async fn a_mode_in_which_it_would_lose_messages_is_refused() {
         );
         wire.expect(Command::Unsubscribe).await;
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_warns_of_the_messages_of_a_topic_that_it_leaves_unfinished() {
+    let ((_broker, client), log) = (Broker::with_client().await.unwrap(), Log::capture());
+    let worker = client.subscribe("/topic/news").await.unwrap().worker().dead_letter("/queue/failed");
+    for body in ["a", "b", "c"] {
+        client.send("/topic/news", body).await.unwrap();
+    }
+    let work = async |_| {
+        sleep(2 * SECOND).await;
+        Ok::<(), String>(())
+    };
+    worker.run_until(sleep(SECOND), work).await.unwrap();
+    assert!(log.text().lines().any(|line| line.contains("WARN") && line.contains("count=2")), "{}", log.text());
 }

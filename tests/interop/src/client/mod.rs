@@ -120,6 +120,7 @@ fn of_services(peer: Peer) -> Vec<Case> {
     if name == "rabbitmq4" {
         cases.push(Case::new(name, "portable: size limit", portable::size_limit(peer)));
         cases.push(Case::new(name, "worker: near the size limit", worker::near_the_size_limit(peer)));
+        cases.push(Case::new(name, "worker: many quick stops", worker::many_quick_stops(peer)).waiting());
     }
     cases
 }
@@ -156,7 +157,10 @@ pub fn between(peers: &[Peer]) -> Vec<Case> {
         ..Case::new(from.name, format!("command: move to {}, cut", to.name), transfer::through_faults(from, to))
             .waiting()
     };
-    pairs.map(case).collect()
+    let headers = |(from, to): (Peer, Peer)| {
+        Case::new(from.name, format!("command: headers for {}", to.name), transfer::foreign_headers(from, to))
+    };
+    pairs.clone().map(case).chain(pairs.map(headers)).collect()
 }
 
 /// The client's URL for a peer at some port, with the login.

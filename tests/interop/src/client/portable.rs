@@ -83,6 +83,7 @@ pub async fn selector(peer: Peer) -> Result<()> {
             client.send(destination, total).header("region", region).header("total", total).await?;
         }
     }
+    expect_failure(durable().selector("region == 'eu'").await, ErrorKind::Refused)?;
     for subscribe in [client.subscribe(&queue).selector(SELECTOR), durable()] {
         expect(&mut subscribe.await?, "1000").await?.ack_confirmed().await?;
     }

@@ -101,3 +101,24 @@ pub async fn through_faults(from: Peer, to: Peer) -> Result<()> {
     ensure!(lost == 0, "{lost} of {count} are lost");
     Ok(consumer.shutdown().await?)
 }
+
+/// Headers that mean nothing on the source, and that the target would refuse or act on.
+pub async fn foreign_headers(from: Peer, to: Peer) -> Result<()> {
+    let (client, queue, target) = (connect(from).await?, new_queue(), new_queue());
+    let headers: &[_] = match from.broker {
+        Broker::ActiveMq => &[("reply-to", "/temp-queue/x"), ("reply-to", "/topic/a/b"), ("reply-to", "/queue/a")],
+        _ => &[("JMSExpiration", "1"), ("JMSDeliveryMode", "NON_PERSISTENT")],
+    };
+    for &(name, value) in headers {
+        client.send(&queue, value).header(name, value).await?;
+    }
+    let line = format!("move {queue} {target} -n {} --to-url {}", headers.len(), url_at(to, to.port()));
+    run(&url_at(from, from.port()), &line, 0).await?;
+    let mut copies = connect(to).await?.subscribe(&target).await?;
+    for &(name, value) in headers {
+        let copy = expect(&mut copies, value).await?;
+        let is_persistent = copy.header("persistent").is_some_and(|value| value == "true");
+        ensure!(is_persistent && copy.header(name).is_some() == (value == "/queue/a"), "{copy:?}");
+    }
+    Ok(())
+}

@@ -1,5 +1,6 @@
 //! The example worker, and the dead letters that a broker would refuse or drop.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -123,4 +124,26 @@ pub async fn target_with_arguments(peer: Peer) -> Result<()> {
     client.send(&queue, "failed").await?;
     fail_all(&client, &queue, &target, until_dead_letters(&client, 1)).await?;
     expect_stored(peer, &format!("/amq{target}"), &["earlier", "failed"]).await
+}
+
+/// A quorum queue counts each stop against all that is prefetched, and drops a message after 21.
+pub async fn many_quick_stops(peer: Peer) -> Result<()> {
+    let (client, queue, handled) = (connect(peer).await?, new_queue(), AtomicUsize::new(0));
+    for number in 0..60 {
+        client.send(&queue, number.to_string()).header("x-queue-type", "quorum").await?;
+    }
+    for _ in 0..24 {
+        let worker = client.subscribe(format!("/amq{queue}")).await?.worker();
+        let work = async |_| {
+            sleep(Duration::from_millis(600)).await;
+            Ok::<_, Error>(handled.fetch_add(1, Ordering::Relaxed))
+        };
+        worker.run_until(sleep(Duration::from_millis(500)), work).await?;
+    }
+    let (mut copies, handled) = (client.subscribe(format!("{queue}.failed")).await?, handled.into_inner());
+    ensure!(handled < 30, "the stops were not quick");
+    for _ in handled..60 {
+        next(&mut copies).await?.ack().await?;
+    }
+    Ok(client.shutdown().await?)
 }

@@ -16,6 +16,8 @@ const MAX_NOTE: usize = 256;
 const MAX_CONTENT_TYPE: usize = 255;
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 const MAX_DELAY: Duration = Duration::from_secs(5);
+const WAITS_FOR_WHOLE_COPY: [Duration; 4] =
+    [Duration::ZERO, Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(3)];
 
 pub(super) struct DeadLetter {
     pub(super) job: Job,
@@ -30,9 +32,10 @@ impl Borrow<Message> for DeadLetter {
 
 pub(super) struct DeadLetters {
     client: Client,
+    pub(super) broker: Broker,
     writer: QueueWriter,
     source: String,
-    queue: String,
+    pub(super) queue: String,
 }
 
 type MakeCopy = fn(&Client, &str, &str, &DeadLetter) -> Publish;
@@ -54,7 +57,7 @@ impl DeadLetters {
         if let Some(refusal) = writer.check().await.err().filter(|error| error.kind() == ErrorKind::Unsupported) {
             return Err(Error::new(refusal.kind(), format_args!("this is no queue for dead letters: {refusal}")));
         }
-        Ok(Self { client, writer, source, queue })
+        Ok(Self { client, broker, writer, source, queue })
     }
 
     /// Stops at the first that cannot be stored, which stays unacked with those behind it.
@@ -63,19 +66,36 @@ impl DeadLetters {
         for (letter, _) in letters.iter().zip(outcomes).filter(|(_, outcome)| outcome.is_err()) {
             self.store_alone(letter).await.map_err(|error| {
                 let (id, source, queue) = (letter.job.message.id(), &self.source, &self.queue);
-                let text = format_args!("message {id} stays in {source}, since its copy for {queue} failed: {error}");
+                let text = format_args!(
+                    "message {id} stays in {source}, since {queue} does not take its copy (is it full?): {error}"
+                );
                 Error::with_frame(error.kind(), text, error.frame())
             })?;
         }
         Ok(())
     }
 
-    /// The first failure may have been that of another copy in the batch.
+    /// The first failure may have been that of another copy in the batch, or of a queue that was full for a moment.
     async fn store_alone(&mut self, letter: &DeadLetter) -> Result<(), Error> {
-        let Err(error) = self.write_one(letter, whole_copy).await? else { return Ok(()) };
-        let id = letter.job.message.id();
-        tracing::warn!(queue = self.queue, %id, "a dead letter is sent again without its headers, since {error}");
-        self.write_one(letter, bare_copy).await?
+        let (message, queue) = (&letter.job.message, self.queue.clone());
+        loop {
+            for wait in WAITS_FOR_WHOLE_COPY {
+                sleep(wait).await;
+                if self.write_one(letter, whole_copy).await?.is_ok() {
+                    return Ok(());
+                }
+            }
+            let Err(error) = self.write_one(letter, bare_copy).await? else {
+                tracing::warn!(queue, id = %message.id(), "a dead letter was taken only without its headers");
+                return Ok(());
+            };
+            // Each restart of the service would count against all that is prefetched, until the broker drops it.
+            if self.broker.climbing_delivery_count(message).is_none() {
+                return Err(error);
+            }
+            tracing::warn!(queue, id = %message.id(), "a dead letter is not taken, and is held for another try: {error}");
+            sleep(MAX_DELAY).await;
+        }
     }
 
     /// A failure counts only if the worker's own connection has held meanwhile, since a cut says nothing of the copy.

@@ -11,7 +11,8 @@ use std::time::Duration;
 
 use futures_util::future::FutureExt;
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use stomp_proto::{AckMode, client};
+use stomp_proto::AckMode;
+use stomp_proto::client::{self, Broker, Storage};
 use tokio::task::coop;
 use tokio::time::{Instant, Sleep, sleep_until, timeout};
 use tracing::Instrument;
@@ -34,6 +35,8 @@ struct Run {
     worker: Worker,
     schedule: Schedule,
     room: usize,
+    broker: Broker,
+    dead_letter_queue: String,
     timer: Option<Pin<Box<Sleep>>>,
     /// It is `None` while a batch is being stored.
     dead_letters: Option<DeadLetters>,
@@ -81,6 +84,9 @@ where
             run.is_stopping |= stop.poll_unpin(cx).is_ready();
             run.poll_dead_letters(cx);
             run.take_messages(cx);
+            if !run.to_store.is_empty() && run.dead_letters.is_some() {
+                continue;
+            }
             run.poll_delays(cx);
             while !run.is_stopping
                 && running.len() < run.worker.concurrency
@@ -141,6 +147,8 @@ impl Run {
         let prefetch = subscription.client.lock().connection.prefetch_of(&subscription.id);
         Self {
             room: prefetch.map_or(DEFAULT_ROOM, |count| count as usize),
+            broker: dead_letters.broker,
+            dead_letter_queue: dead_letters.queue.clone(),
             worker,
             schedule: Schedule::default(),
             timer: None,
@@ -183,6 +191,20 @@ impl Run {
             let mut schedule = mem::take(&mut self.schedule);
             schedule.remove(|job| self.comes_again(job));
             self.schedule = schedule;
+        }
+        if message.destination() == *self.dead_letter_queue {
+            let text = format_args!(
+                "{} cannot take dead letters, since the worker's subscription covers it",
+                self.dead_letter_queue
+            );
+            return (self.is_stopping, self.failure) = (true, Some(Error::invalid(text)));
+        }
+        if self.broker.is_near_delivery_limit(&message) {
+            let error = "it was handed back so often that the broker was about to drop it".to_owned();
+            tracing::warn!(destination = %message.destination(), id = %message.id(), "a message is set aside: {error}");
+            let job = Job { message, key: None, attempts: 0 };
+            self.schedule.hold(&job);
+            return self.to_store.push(DeadLetter { job, error });
         }
         let key_of = self.worker.key_of.as_mut();
         let key = key_of.and_then(|key_of| catch_unwind(AssertUnwindSafe(|| key_of(&message))).ok()?);
@@ -255,6 +277,20 @@ impl Run {
         }
     }
 
+    fn warn_of_unfinished(&self) {
+        let (subscription, count) = (&self.worker.subscription, self.schedule.count);
+        let destination = subscription.client.lock().destination_of(subscription.id).to_owned();
+        let is_kept =
+            subscription.durable.is_some() || !matches!(self.broker.storage(&destination), Storage::MayDrop(_));
+        if count > 0 && !is_kept {
+            tracing::warn!(
+                destination,
+                count,
+                "the worker stops with unfinished messages, which a topic does not deliver again"
+            );
+        }
+    }
+
     /// The receipt for UNSUBSCRIBE shows that the acks have arrived, also those that RabbitMQ holds back.
     async fn stop(mut self) -> Result<(), Error> {
         let (client, id) = (self.worker.subscription.client.clone(), self.worker.subscription.id);
@@ -265,6 +301,7 @@ impl Run {
         });
         let has_stored = timeout(patience, stored).await.is_ok();
         self.storing = None;
+        self.warn_of_unfinished();
 
         let (session, is_open, has_unconfirmed_output) = {
             let state = client.lock();

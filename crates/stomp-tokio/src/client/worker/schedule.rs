@@ -31,8 +31,13 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    pub(super) fn add(&mut self, job: Job) {
+    /// Counts a job that stays with the caller.
+    pub(super) fn hold(&mut self, job: &Job) {
         (self.count, self.bytes) = (self.count + 1, self.bytes + job.message.as_wire().len());
+    }
+
+    pub(super) fn add(&mut self, job: Job) {
+        self.hold(&job);
         match job.key.map(|key| self.keys.entry(key)) {
             Some(Entry::Occupied(mut waiting)) => return waiting.get_mut().push_back(job),
             Some(Entry::Vacant(free)) => _ = free.insert(VecDeque::new()),
