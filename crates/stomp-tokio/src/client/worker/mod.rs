@@ -4,12 +4,15 @@ mod dead_letters;
 mod run;
 mod schedule;
 
-use std::hash::{BuildHasher, Hash, RandomState};
+use std::hash::{BuildHasher, Hash};
 use std::time::Duration;
 use std::{fmt, future};
 
+use foldhash::quality::RandomState;
+
 use crate::{Error, Message, Subscription};
 
+/// It gives the hash of a key. Two keys that share one only take turns.
 type KeyOf = dyn FnMut(&Message) -> Option<u64> + Send;
 
 /// Runs a handler on each message of a subscription. Start with [`Subscription::worker`].
@@ -50,7 +53,7 @@ impl Worker {
     /// Runs the messages that have the same value in this header one at a time, in order of arrival.
     /// Those that lack it keep no order.
     pub fn order_by_header(self, name: impl Into<String>) -> Self {
-        let (name, hasher) = (name.into(), RandomState::new());
+        let (name, hasher) = (name.into(), RandomState::default());
         let key_of = move |message: &Message| Some(hasher.hash_one(message.header(&name)?.to_bytes()));
         Self { key_of: Some(Box::new(key_of)), ..self }
     }
@@ -58,7 +61,7 @@ impl Worker {
     /// Runs the messages that have the same key one at a time, in order of arrival. With `|_| ()` all keep their order.
     /// A message for which `key_of` panics keeps none.
     pub fn order_by<K: Hash>(self, mut key_of: impl FnMut(&Message) -> K + Send + 'static) -> Self {
-        let hasher = RandomState::new();
+        let hasher = RandomState::default();
         Self { key_of: Some(Box::new(move |message| Some(hasher.hash_one(key_of(message))))), ..self }
     }
 

@@ -73,35 +73,42 @@ where
     };
     let Some(dead_letters) = dead_letters.transpose()? else { return Ok(()) };
     let (mut run, mut running) = (Run::new(worker, dead_letters), FuturesUnordered::new());
+    // The room of the last attempt, if that ended without waiting. The next can then start with nothing else checked.
+    let mut spare = None::<Pin<Box<_>>>;
     poll_fn(|cx| {
         loop {
+            ready!(coop::poll_proceed(cx)).made_progress();
             // A task that has used up its budget would not see the signal.
-            let budget = ready!(coop::poll_proceed(cx));
             if !coop::has_budget_remaining() {
-                budget.made_progress();
                 continue;
             }
             run.is_stopping |= stop.poll_unpin(cx).is_ready();
-            run.poll_dead_letters(cx);
-            run.take_messages(cx);
-            if !run.to_store.is_empty() && run.dead_letters.is_some() {
-                continue;
-            }
-            run.poll_delays(cx);
-            while !run.is_stopping
-                && running.len() < run.worker.concurrency
-                && let Some(job) = run.schedule.next()
-            {
-                running.push(attempt(job, &mut handler));
-            }
-            match running.poll_next_unpin(cx) {
-                Poll::Ready(Some((job, failure))) => run.end_attempt(job, failure),
-                Poll::Ready(None) if run.is_stopping || run.has_stream_ended && run.schedule.count == 0 => {
-                    return Poll::Ready(());
+            if spare.is_none() || run.is_stopping || !run.schedule.has_ready() {
+                if let Poll::Ready(Some((job, failure))) = running.poll_next_unpin(cx) {
+                    run.end_attempt(job, failure);
+                    continue;
                 }
-                _ => return Poll::Pending,
+                run.poll_schedule(cx);
             }
-            budget.made_progress();
+            let may_start = !run.is_stopping && running.len() < run.worker.concurrency;
+            let Some(job) = may_start.then(|| run.schedule.next()).flatten() else {
+                let is_over = run.is_stopping || run.has_stream_ended && run.schedule.count == 0;
+                return if is_over && running.is_empty() { Poll::Ready(()) } else { Poll::Pending };
+            };
+            let mut work = match spare.take() {
+                Some(mut room) => {
+                    Pin::set(&mut room, attempt(job, &mut handler));
+                    room
+                }
+                None => Box::pin(attempt(job, &mut handler)),
+            };
+            match work.poll_unpin(cx) {
+                Poll::Pending => running.push(work),
+                Poll::Ready((job, failure)) => {
+                    run.end_attempt(job, failure);
+                    spare = Some(work);
+                }
+            }
         }
     })
     .await;
@@ -119,21 +126,22 @@ where
     let message = &job.message;
     let span = tracing::info_span!("message", destination = %message.destination(), id = %message.id(), attempt = job.attempts);
     let work = span.in_scope(|| catch_unwind(AssertUnwindSafe(|| handler(message.clone()))));
-    let attempt = async move {
+    async move {
         let failure = match work {
-            Ok(work) => {
-                AssertUnwindSafe(work).catch_unwind().await.map(|result| result.err().map(|error| format!("{error:#}")))
-            }
+            Ok(work) => AssertUnwindSafe(work)
+                .catch_unwind()
+                .instrument(span.clone())
+                .await
+                .map(|result| result.err().map(|error| format!("{error:#}"))),
             Err(panic) => Err(panic),
         };
         let failure = failure.unwrap_or_else(|panic| Some(describe_panic(&*panic)));
         match &failure {
             None => job.message.ack_or_warn().await,
-            Some(error) => tracing::warn!("attempt {} has failed: {error}", job.attempts),
+            Some(error) => span.in_scope(|| tracing::warn!("attempt {} has failed: {error}", job.attempts)),
         }
         (job, failure)
-    };
-    attempt.instrument(span)
+    }
 }
 
 fn describe_panic(panic: &(dyn Any + Send)) -> String {
@@ -162,6 +170,18 @@ impl Run {
             last_acks_in: None,
             failure: None,
         }
+    }
+
+    /// Lets in all that makes a job ready.
+    fn poll_schedule(&mut self, cx: &mut Context<'_>) {
+        self.poll_dead_letters(cx);
+        self.take_messages(cx);
+        // What was set aside on arrival would otherwise wait for the next poll.
+        while !self.to_store.is_empty() && self.dead_letters.is_some() {
+            self.poll_dead_letters(cx);
+            self.take_messages(cx);
+        }
+        self.poll_delays(cx);
     }
 
     /// Beyond this the messages wait in the subscription, where its limit holds the broker back.

@@ -46,6 +46,10 @@ impl Schedule {
         self.ready.push_back(job);
     }
 
+    pub(super) fn has_ready(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
     pub(super) fn next(&mut self) -> Option<Job> {
         self.ready.pop_front()
     }
