@@ -5,8 +5,11 @@ use std::fmt;
 
 use stomp_proto::server::Message;
 
+use crate::rules::Rules;
+
 /// Each subscription keeps its destination, so a long one would multiply a client's memory.
 pub(crate) const MAX_LEN: usize = 1024;
+pub(crate) const USER_PREFIX: &str = "/user/";
 pub(crate) const REPLY_PREFIX: &str = "/temp-queue/";
 
 /// Who a connection belongs to.
@@ -17,7 +20,7 @@ pub enum User {
     Host,
     /// Someone whose login was checked. The destinations under `/user/NAME/` are theirs.
     Named(String),
-    /// Someone who was let in unchecked, and so has no private destinations.
+    /// Someone who was let in unchecked. Their private destinations are their connection's, and only the host reaches them.
     Anonymous,
 }
 
@@ -40,11 +43,13 @@ pub(crate) enum Kind {
 }
 
 pub(crate) struct Destination<'a> {
-    pub(crate) name: &'a str,
+    /// The one spelling that the broker routes by.
+    pub(crate) name: Cow<'a, str>,
     pub(crate) kind: Kind,
     /// Set for another connection's reply queue.
     pub(crate) address: Option<ReplyAddress<'a>>,
-    owner: Option<&'a str>,
+    /// The length of the [home](home_of) that the name begins with. Zero unless it is private.
+    home_len: usize,
 }
 
 /// How others name a connection's reply queue. It keeps the prefix, which `authorize` hooks go by.
@@ -75,32 +80,70 @@ impl fmt::Display for ReplyAddress<'_> {
 }
 
 impl<'a> Destination<'a> {
-    pub(crate) fn parse(name: &'a str) -> Result<Self, String> {
+    /// A name that is the same for everyone, as in a SEND.
+    pub(crate) fn parse(name: &'a str, rules: &Rules) -> Result<Self, String> {
         let address = ReplyAddress::parse(name);
-        if address.as_ref().map_or(name.len(), |address| REPLY_PREFIX.len() + address.name.len()) > MAX_LEN {
-            return Err(format!("the destination '{name:.100}...' is longer than {MAX_LEN} bytes"));
+        // An address is as long as it has to be for a name that is within the limit.
+        if address.as_ref().is_none_or(|address| REPLY_PREFIX.len() + address.name.len() > MAX_LEN) {
+            check_length(name)?;
         }
-        let private = name.strip_prefix("/user/").and_then(|rest| Some(rest.split_at(rest.find('/')?)));
-        let (owner, path) = private.map_or((None, name), |(owner, path)| (Some(owner), path));
-        let is_under = |prefix: &str| path.len() > prefix.len() && path.starts_with(prefix);
-        let kind = match owner {
-            Some("") => return Err(format!("nobody could read {name:.100}, since it names no user")),
-            None | Some(_) if is_under("/queue/") => Kind::Queue,
-            None | Some(_) if is_under("/topic/") => Kind::Topic,
-            // Its address has to reach clients of every version, and 1.0 cannot carry a line break.
-            None if is_under(REPLY_PREFIX) && !name.contains(['\n', '\r']) => Kind::Reply,
-            _ => return Err(format!("unknown destination '{name:.100}'; use /queue/NAME or /topic/NAME")),
-        };
-        Ok(Self { name, kind, address, owner })
+        let owner_len = name.strip_prefix(USER_PREFIX).and_then(|rest| rest.find('/'));
+        if owner_len == Some(0) {
+            return Err(format!("nobody could read {name:.100}, since it names no user"));
+        }
+        let home_len = owner_len.map_or(0, |len| USER_PREFIX.len() + len);
+        // A reply's address has to reach clients of every version, and 1.0 cannot carry a line break.
+        let is_reply = || is_under(name, REPLY_PREFIX) && !name.contains(['\n', '\r']);
+        let kind = rules.kind_of(&name[home_len..]).or_else(|| is_reply().then_some(Kind::Reply));
+        Ok(Self { name: name.into(), kind: kind.ok_or_else(|| unknown(name))?, address, home_len })
+    }
+
+    /// The private destination that its owner calls `/user` and then `path`.
+    pub(crate) fn in_home(home: &str, path: &str, rules: &Rules) -> Result<Self, String> {
+        check_length(path)?;
+        let kind = rules.kind_of(path).ok_or_else(|| unknown(path))?;
+        Ok(Self { name: format!("{home}{path}").into(), kind, address: None, home_len: home.len() })
     }
 
     pub(crate) fn is_private(&self) -> bool {
-        self.owner.is_some()
+        self.home_len != 0
     }
 
-    pub(crate) fn is_open_to(&self, user: &User) -> bool {
-        self.owner.is_none() || *user == User::Host || self.owner == user.name()
+    /// What makes it private, and the rest.
+    pub(crate) fn home_and_path(&self) -> (&str, &str) {
+        self.name.split_at(self.home_len)
     }
+}
+
+pub(crate) fn check_length(name: &str) -> Result<(), String> {
+    if name.len() > MAX_LEN {
+        return Err(format!("the destination '{name:.100}...' is longer than {MAX_LEN} bytes"));
+    }
+    Ok(())
+}
+
+fn unknown(name: &str) -> String {
+    format!("unknown destination '{name:.100}'; use /queue/NAME or /topic/NAME")
+}
+
+/// `prefix` ends with a slash.
+pub(crate) fn is_under(name: &str, prefix: &str) -> bool {
+    name.len() > prefix.len() && name.starts_with(prefix)
+}
+
+/// What the names of a user's private destinations begin with. A name that would not fit between two slashes gets
+/// a home that no client can spell, since it starts with none.
+pub(crate) fn home_of(user: &str) -> String {
+    if user.is_empty() || user.contains('/') {
+        return format!("user:{}", user.replace('%', "%25").replace('/', "%2F"));
+    }
+    format!("{USER_PREFIX}{user}")
+}
+
+/// How its owner spells a private destination.
+pub(crate) fn own_spelling(name: &str) -> String {
+    let rest = name.strip_prefix(USER_PREFIX).unwrap_or(name);
+    format!("{USER_PREFIX}{}", rest.split_once('/').map_or("", |(_, path)| path))
 }
 
 pub(crate) fn name_in(frame: &Message) -> Cow<'_, str> {

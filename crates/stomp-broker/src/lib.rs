@@ -9,8 +9,10 @@
 mod channels;
 mod destination;
 mod memory;
+mod patterns;
 mod queue;
 mod router;
+mod rules;
 #[cfg(feature = "tokio")]
 mod serve;
 mod session;
@@ -18,6 +20,8 @@ mod terms;
 
 pub use channels::DestinationStats;
 pub use destination::User;
-pub use router::{ClientId, Router};
+pub use router::{Audience, ClientId, Router};
+pub use rules::{Action, RouteMatch, Rules};
 #[cfg(feature = "tokio")]
-pub use serve::{Action, Broker, Builder, Login, Peer, Request};
+pub use serve::{BoxError, Broker, Builder, Call, IntoBody, Login, Peer, Publish, PublishError, Request, Session};
+pub use session::{Job, Work};

@@ -82,6 +82,8 @@ pub(crate) struct Account {
     pub(crate) stored: Meter,
     /// What was let through when the user had no room left, because it was not going to stay.
     pub(crate) passing: Meter,
+    /// Not bytes, but the inner wildcards of the patterns that the user was the first to subscribe to.
+    pub(crate) wildcards: Meter,
 }
 
 /// Each meter has its own remedy: a queue's producers wait, a large frame is read later, and
@@ -117,11 +119,12 @@ impl Memory {
 
     /// A user without a name has an account for each connection.
     pub(crate) fn account(&mut self, name: Option<&str>) -> Account {
-        let new = || Account { stored: self.queues.part(), passing: self.reserve.part() };
+        let new = || Account { stored: self.queues.part(), passing: self.reserve.part(), wildcards: Meter::default() };
         let Some(name) = name else { return new() };
         if self.accounts.len() == self.accounts.capacity() {
             let is_held = |meter: &Meter| Arc::strong_count(&meter.0) > 1;
-            self.accounts.retain(|_, account| is_held(&account.stored) || is_held(&account.passing));
+            self.accounts
+                .retain(|_, account| [&account.stored, &account.passing, &account.wildcards].into_iter().any(is_held));
             self.accounts.reserve(self.accounts.len());
         }
         self.accounts.entry(name.into()).or_insert_with(new).clone()

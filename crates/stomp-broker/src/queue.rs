@@ -61,6 +61,18 @@ pub(crate) struct Entry {
     pub(crate) message: Arc<Stored>,
     /// Whether a client may have seen it.
     pub(crate) was_delivered: bool,
+    pub(crate) reach: Reach,
+}
+
+/// How a message comes to its subscriptions.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reach {
+    /// Through a queue or a topic's log.
+    Shared,
+    /// It is handed to one subscription.
+    Direct,
+    /// The same, from a user's queue, which gets it back unless one of the copies is consumed.
+    Lent,
 }
 
 impl Entry {
@@ -68,7 +80,7 @@ impl Entry {
         if message.content.body().len() >= SHARED_BODY {
             message.content = message.content.with_guard(message.charge.take());
         }
-        Self { id, message: Arc::new(message), was_delivered: false }
+        Self { id, message: Arc::new(message), was_delivered: false, reach: Reach::Shared }
     }
 }
 
@@ -109,6 +121,10 @@ impl Queue {
         self.bytes -= entry.message.size;
         shrink(&mut self.fresh);
         Some(entry)
+    }
+
+    pub(crate) fn next_id(&self) -> Option<u64> {
+        self.sorted.keys().next().copied().into_iter().chain(self.fresh.front().map(|entry| entry.id)).min()
     }
 
     pub(crate) fn next_expiry(&self) -> Option<Timestamp> {

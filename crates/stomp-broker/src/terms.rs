@@ -14,7 +14,7 @@ pub(crate) fn terms_of(subscribe: &Message, mode: AckMode, kind: Kind) -> Result
             return Err(format!("the header {name} is not supported: this broker has no {feature}"));
         }
     }
-    Ok(Terms { needs_ack: mode != AckMode::Auto, prefetch: prefetch(subscribe)? })
+    Ok(Terms { needs_ack: mode != AckMode::Auto, prefetch: prefetch(subscribe)?, omits_user: false })
 }
 
 /// What RabbitMQ, ActiveMQ or Artemis would do for this header, unless this broker does so anyway.

@@ -19,10 +19,11 @@ pub(crate) struct ConsumerKey {
 /// A subscription, or the place where a client gets the replies that it has not subscribed to.
 pub(crate) struct Consumer {
     serial: u64,
-    pub(super) client: usize,
+    pub(crate) client: usize,
     pub(crate) id: Option<SubscriptionId>,
     pub(super) source: Source,
     pub(crate) needs_ack: bool,
+    pub(crate) omits_user: bool,
     /// How many more deliveries its prefetch allows.
     pub(crate) credit: usize,
     /// Whether it is in its client's line of those that were passed over.
@@ -40,7 +41,7 @@ pub(super) struct Reader {
     /// Where it is in the topic's list.
     pub(super) position: usize,
     pub(super) cursor: Cursor,
-    /// What it has nacked.
+    /// What it has nacked, and what was handed to it alone.
     pub(super) returned: Queue,
     pub(super) unsettled: usize,
     /// Whether the topic's publishers wait for its client's turn.
@@ -61,6 +62,8 @@ impl Consumer {
 pub(crate) struct Terms {
     pub(crate) needs_ack: bool,
     pub(crate) prefetch: usize,
+    /// Whether it has spelled its destination as `/user/queue/NAME`, as its messages then have to.
+    pub(crate) omits_user: bool,
 }
 
 #[derive(Default)]
@@ -78,8 +81,9 @@ impl Consumers {
         terms: Terms,
     ) -> ConsumerKey {
         self.last_serial += 1;
-        let (serial, Terms { needs_ack, prefetch: credit }) = (self.last_serial, terms);
-        let slot = self.all.insert(Consumer { serial, client, id, source, needs_ack, credit, is_missed: false });
+        let (serial, Terms { needs_ack, prefetch: credit, omits_user }) = (self.last_serial, terms);
+        let slot =
+            self.all.insert(Consumer { serial, client, id, source, needs_ack, omits_user, credit, is_missed: false });
         ConsumerKey { slot, serial }
     }
 

@@ -3,6 +3,7 @@
 mod census;
 mod consumer;
 mod durables;
+mod loans;
 mod log;
 mod queues;
 mod topics;
@@ -18,9 +19,12 @@ use self::consumer::Source;
 pub(crate) use self::consumer::{Consumer, ConsumerKey, Consumers, Line, Terms};
 pub(crate) use self::durables::DurableName;
 use self::durables::Durables;
-use self::queues::SharedQueue;
+use self::loans::Loan;
+use self::queues::{Role, SharedQueue};
 use self::topics::Topic;
+pub(crate) use self::topics::{Listening, Topics};
 use crate::memory::Memory;
+use crate::patterns::{NODE_SIZE, Patterns, literal_start};
 use crate::queue::{Entry, Stored};
 use crate::session::Sessions;
 
@@ -58,6 +62,14 @@ pub(crate) struct Channels {
     queue_keys: HashMap<Arc<str>, usize>,
     topics: Slab<Topic>,
     topic_keys: HashMap<Arc<str>, usize>,
+    /// The topics whose names are patterns.
+    patterns: Patterns,
+    /// The names of the users' queues in which messages wait.
+    private_queues: BTreeSet<Arc<str>>,
+    /// By the id of the message.
+    loans: HashMap<u64, Loan>,
+    /// A topic has stopped lagging since the host last asked.
+    pub(crate) has_caught_up: bool,
     last_id: u64,
 }
 
@@ -77,6 +89,10 @@ impl Channels {
             queue_keys: HashMap::new(),
             topics: Slab::new(),
             topic_keys: HashMap::new(),
+            patterns: Patterns::default(),
+            private_queues: BTreeSet::new(),
+            loans: HashMap::new(),
+            has_caught_up: false,
             last_id: 0,
         }
     }
@@ -94,7 +110,7 @@ impl Channels {
     }
 
     pub(crate) fn subscribe_to_queue(&mut self, name: &str, client: usize, id: SubscriptionId, terms: Terms) {
-        let queue = self.open_queue(name);
+        let queue = self.open_queue(name, Role::Named);
         self.join_queue(queue, client, id, terms);
     }
 
@@ -111,16 +127,22 @@ impl Channels {
     /// Returns the topic.
     pub(crate) fn subscribe_to_topic(
         &mut self,
-        name: &str,
+        listening: Listening<'_>,
         client: usize,
         id: Option<SubscriptionId>,
         terms: Terms,
     ) -> usize {
-        let reader = self.join_topic(name);
+        let (name, reader) = (listening.name, self.join_topic(client, &listening));
         let (topic, is_first) = (reader.topic, reader.position == 0);
         let key = self.consumers.add(client, id, Source::Topic(reader), terms);
         self.topics[topic].consumers.push(key);
-        self.sessions.all[client].add_subscription(id, key, subscription_size(name, is_first));
+        let nodes = if listening.pattern.is_some() { name.len() * NODE_SIZE } else { 0 };
+        self.sessions.all[client].add_subscription(id, key, subscription_size(name, is_first) + nodes);
+        if listening.is_queue {
+            self.topics[topic].first_backlog = Some(literal_start(name).into());
+            self.offer_topic(key);
+            self.note_cleared(Obstacle::Storage);
+        }
         topic
     }
 
@@ -131,7 +153,7 @@ impl Channels {
         let source = self.consumers.remove(key).source;
         session.missed.tidy(session.subscriptions.len(), &self.consumers);
         match source {
-            Source::Topic(reader) => self.leave_topic(client, &reader),
+            Source::Topic(reader) => self.leave_topic(client, reader),
             Source::Queue(key) => {
                 let queue = &mut self.queues[key];
                 queue.subscriptions -= 1;
@@ -146,9 +168,7 @@ impl Channels {
         match self.settle(client, tag, false) {
             Due::Queue(queue) => {
                 self.dispatch(queue);
-                if self.cleared.last() != Some(&Obstacle::Storage) {
-                    self.cleared.push(Obstacle::Storage);
-                }
+                self.note_cleared(Obstacle::Storage);
             }
             Due::Reader(key) => self.offer_topic(key),
             Due::Nothing => {}
@@ -213,10 +233,20 @@ impl Channels {
             }
         }
         session.topic_bytes -= delivery.entry.message.size;
+        if comes_back {
+            return self.take_back(delivery.entry).map_or(Due::Nothing, Due::Queue);
+        }
+        self.end_loan(&delivery.entry);
         if has_new_credit { Due::Reader(delivery.consumer) } else { Due::Nothing }
     }
 
-    fn numbered(&mut self, message: Stored) -> Entry {
+    fn note_cleared(&mut self, obstacle: Obstacle) {
+        if self.cleared.last() != Some(&obstacle) {
+            self.cleared.push(obstacle);
+        }
+    }
+
+    pub(crate) fn numbered(&mut self, message: Stored) -> Entry {
         self.last_id += 1;
         Entry::new(self.last_id, message)
     }

@@ -6,6 +6,7 @@ use stomp_proto::Timestamp;
 
 use super::consumer::{ConsumerKey, Line};
 use super::{Channels, Obstacle};
+use crate::destination::Destination;
 use crate::memory::Charge;
 use crate::queue::{Queue, Stored};
 
@@ -29,6 +30,8 @@ pub(super) struct SharedQueue {
 pub(super) enum Role {
     /// It has its name for as long as something needs it.
     Named,
+    /// The same for a user's queue. It has no consumers of its own, and lends its messages to a topic's.
+    Private,
     /// The backlog of a durable subscription, which stays when it is empty.
     Durable,
     /// What was such a backlog. It keeps nothing, and ends with its last consumer.
@@ -49,9 +52,18 @@ impl Channels {
         self.queues[queue].subscriptions != 0 && self.queues[queue].messages.is_empty()
     }
 
+    /// The same for a queue that need not be open.
+    pub(crate) fn passes_through(&self, destination: &Destination<'_>) -> bool {
+        match self.find_queue(&destination.name) {
+            Some(queue) => self.is_flowing(queue),
+            None => destination.is_private() && !self.topics_for(&destination.name).is_empty(),
+        }
+    }
+
     /// `store` is given the name to keep.
-    pub(crate) fn enqueue(&mut self, name: &str, store: impl FnOnce(Arc<str>) -> Stored) {
-        let key = self.open_queue(name);
+    pub(crate) fn enqueue(&mut self, destination: &Destination<'_>, store: impl FnOnce(Arc<str>) -> Stored) {
+        let key =
+            self.open_queue(&destination.name, if destination.is_private() { Role::Private } else { Role::Named });
         self.push_to_queue(key, store(self.queues[key].name.clone()));
     }
 
@@ -77,6 +89,10 @@ impl Channels {
         if queue.messages.bytes() < bytes {
             self.cleared.push(Obstacle::Storage);
         }
+        if queue.role == Role::Private {
+            self.lend(key);
+        }
+        let queue = &mut self.queues[key];
         while !queue.messages.is_empty()
             && let Some(next) = queue.ready.pop(&self.consumers)
         {
@@ -109,8 +125,9 @@ impl Channels {
         let is_unused = queue.subscriptions == 0 && queue.unsettled == 0 && queue.messages.is_empty();
         if is_unused && queue.role != Role::Durable {
             let queue = self.queues.remove(key);
-            if queue.role == Role::Named {
+            if queue.role != Role::Removed {
                 self.queue_keys.remove(&queue.name);
+                self.private_queues.remove(&queue.name);
             }
         }
     }
@@ -122,10 +139,13 @@ impl Channels {
         count
     }
 
-    pub(super) fn open_queue(&mut self, name: &str) -> usize {
+    pub(super) fn open_queue(&mut self, name: &str, role: Role) -> usize {
         self.find_queue(name).unwrap_or_else(|| {
             let name = Arc::<str>::from(name);
-            let key = self.add_queue(name.clone(), Role::Named);
+            let key = self.add_queue(name.clone(), role);
+            if role == Role::Private {
+                self.private_queues.insert(name.clone());
+            }
             self.queue_keys.insert(name, key);
             key
         })

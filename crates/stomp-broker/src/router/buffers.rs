@@ -27,7 +27,7 @@ impl Router {
         let transport = if is_stuck { TRANSPORT_BUFFER } else { 0 };
         session.buffers.charge.set(connection.memory().saturating_sub(arriving) + session.table_bytes() + transport);
         let seen = mem::replace(&mut session.buffers.seen, stats);
-        let is_waiting = session.parked.is_some() || arriving != 0;
+        let is_waiting = session.is_busy() || arriving != 0;
         let is_input_stuck = unparsed != 0 && stats.frames_received == seen.frames_received && !is_waiting;
         let is_output_stuck = connection.queued_output() != 0 && stats.bytes_sent == seen.bytes_sent;
         let since = session.buffers.stuck_since.unwrap_or(now);

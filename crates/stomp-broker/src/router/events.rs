@@ -3,16 +3,15 @@
 use std::collections::HashSet;
 use std::mem;
 
-use stomp_proto::server::{Event, Message};
-use stomp_proto::{AckMode, Frame, SubscriptionId};
+use stomp_proto::SubscriptionId;
+use stomp_proto::server::Event;
 
 use super::Router;
-use super::sends::check_header_names;
 use super::waiting::Patience;
-use crate::channels::{DurableName, Obstacle};
-use crate::destination::{Destination, Kind, MAX_LEN, name_in};
+use crate::channels::Obstacle;
+use crate::destination::Destination;
+use crate::queue::Reach;
 use crate::session::{Answer, Verdict};
-use crate::terms::terms_of;
 
 /// Why an event has had no effect.
 pub(super) enum Setback {
@@ -30,20 +29,22 @@ impl Router {
     /// Carries out or refuses an event, unless it has to wait.
     pub(super) fn attempt(&mut self, client: usize, event: &Event, patience: Patience) -> Result<Answer, Obstacle> {
         match self.apply(client, event, patience) {
-            Ok(()) => Ok(Answer { receipt: event.receipt(), verdict: Verdict::Done }),
+            Ok(()) => {
+                let mut receipt = event.receipt();
+                if let Some(jobs) = &mut self.session(client).jobs {
+                    jobs.receipt = receipt.take();
+                }
+                Ok(Answer { receipt, verdict: Verdict::Done })
+            }
             Err(Setback::Refusal(message)) => Ok(self.refusal(client, event, message)),
             Err(Setback::Wait(obstacle)) => Err(obstacle),
         }
     }
 
-    /// The host sends to many users on one connection, so that stays open, and only the frame is undone.
     pub(super) fn refusal(&mut self, client: usize, event: &Event, message: String) -> Answer {
         let (receipt, session) = (event.receipt(), self.session(client));
-        if !session.is_host() {
-            session.is_ending = true;
-            return Answer { receipt, verdict: Verdict::Failed(message) };
-        }
         match event {
+            _ if !session.is_host() => {}
             Event::Send { transaction: Some(id), .. } => session.transactions.spoil(*id, &message),
             Event::Commit { transaction, acked, nacked, .. } => {
                 session.transactions.release(transaction);
@@ -51,21 +52,25 @@ impl Router {
             }
             _ => {}
         }
-        Answer { receipt, verdict: Verdict::Declined(message) }
+        Answer { receipt, verdict: self.verdict_for_refusal(client, message) }
+    }
+
+    /// The host sends to many users on one connection, so that stays open, and only the frame is undone.
+    pub(super) fn verdict_for_refusal(&mut self, client: usize, message: String) -> Verdict {
+        let session = self.session(client);
+        if session.is_host() {
+            return Verdict::Declined(message);
+        }
+        session.is_ending = true;
+        Verdict::Failed(message)
     }
 
     fn apply(&mut self, client: usize, event: &Event, patience: Patience) -> Result<(), Setback> {
         match event {
             Event::Connect(_) => return Err(Setback::Refusal("this server has not checked the login".into())),
-            Event::Send { message, transaction, .. } => {
-                let name = name_in(message);
-                let destination = self.check_send(client, message, &name)?;
-                let storage =
-                    self.room_for_send(client, (&destination, message.body().len()), transaction.is_some(), patience)?;
-                self.send(client, (message, &destination), *transaction, storage)?;
-            }
+            Event::Send { message, transaction, .. } => self.apply_send(client, message, *transaction, patience)?,
             Event::Subscribe { subscription, mode, frame, .. } => {
-                self.subscribe(client, *subscription, *mode, frame)?
+                self.apply_subscribe(client, (*subscription, *mode), frame, patience)?
             }
             Event::Unsubscribe { subscription, unsettled, .. } => self.unsubscribe(client, *subscription, unsettled),
             Event::RemoveDurable { frame, .. } => {
@@ -86,7 +91,7 @@ impl Router {
                         return Err(format!("a SEND of this transaction was refused: {fault}").into());
                     }
                     for name in &held.destinations {
-                        self.check_destination_room(client, &Destination::parse(name)?, patience)?;
+                        self.check_destination_room(client, &Destination::parse(name, &self.rules)?, patience)?;
                     }
                 }
                 // Those that come back go first, or the acks' credit would be spent on newer messages.
@@ -94,6 +99,7 @@ impl Router {
                 self.consume(client, acked);
                 let held = self.session(client).transactions.release(transaction);
                 self.commit(client, held.messages);
+                self.add_jobs(client, held.jobs);
             }
             Event::Abort { transaction, .. } => {
                 self.session(client).transactions.release(transaction);
@@ -102,46 +108,6 @@ impl Router {
             _ => {}
         }
         Ok(())
-    }
-
-    fn subscribe(&mut self, client: usize, id: SubscriptionId, mode: AckMode, frame: &Message) -> Result<(), String> {
-        check_header_names(frame)?;
-        let name = name_in(frame);
-        let destination = Destination::parse(&name)?;
-        if destination.address.is_some() {
-            return Err(format!("{name:.100} is private to another connection"));
-        }
-        if !self.session(client).user.as_ref().is_some_and(|user| destination.is_open_to(user)) {
-            return Err(format!("{name} is private to another user"));
-        }
-        let terms = terms_of(frame, mode, destination.kind)?;
-        if let Some(durable) = self.durable_name(client, frame)? {
-            if destination.kind != Kind::Topic {
-                return Err(format!("a durable subscription needs a topic, and {name:.100} is none"));
-            }
-            return self.channels.subscribe_durably((durable, &name), client, id, terms);
-        }
-        match destination.kind {
-            Kind::Queue => self.channels.subscribe_to_queue(&name, client, id, terms),
-            Kind::Topic => _ = self.channels.subscribe_to_topic(&name, client, Some(id), terms),
-            Kind::Reply => {
-                self.channels.subscribe_to_topic(&Self::reply_topic_name(client, &name), client, Some(id), terms);
-            }
-        }
-        Ok(())
-    }
-
-    fn durable_name(&self, client: usize, frame: &Frame) -> Result<Option<DurableName>, String> {
-        let Some(name) = frame.header("durable-subscription-name").map(|name| name.to_string()) else {
-            return Ok(None);
-        };
-        if !(1..=MAX_LEN).contains(&name.len()) {
-            return Err(format!("durable-subscription-name has to have 1 to {MAX_LEN} bytes"));
-        }
-        let Some(client_id) = self.channels.sessions.all[client].client_id.clone() else {
-            return Err(format!("a durable subscription needs a client-id of 1 to {MAX_LEN} bytes in CONNECT"));
-        };
-        Ok(Some(DurableName { client_id, name: name.into() }))
     }
 
     fn unsubscribe(&mut self, client: usize, id: SubscriptionId, unsettled: &[u64]) {
@@ -179,7 +145,10 @@ impl Router {
         }
         let session = self.session(client);
         session.outbox.clear();
-        session.unsent.retain(|&tag| session.deliveries[tag as usize].queue.is_some());
+        session.unsent.retain(|&tag| {
+            let delivery = &session.deliveries[tag as usize];
+            delivery.queue.is_some() || delivery.entry.reach == Reach::Lent
+        });
         let unsent: HashSet<u64> = session.unsent.iter().copied().collect();
         let tags: Vec<u64> =
             session.deliveries.iter().map(|(tag, _)| tag as u64).filter(|tag| !unsent.contains(tag)).collect();

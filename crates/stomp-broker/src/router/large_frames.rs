@@ -38,7 +38,7 @@ impl Router {
         let body = connection.awaited_body().map(|len| usize::try_from(len).unwrap_or(usize::MAX));
         let session = self.session(client);
         let is_large = body.map_or(size >= LARGE_INPUT, |len| len > SMALL_BODY)
-            && session.parked.is_none()
+            && !session.is_busy()
             && !session.is_ending
             && connection.state() == State::Open;
         if session.large_frame.as_ref().is_some_and(|frame| !is_large || frame.number != number) {
@@ -164,7 +164,7 @@ impl Router {
         connection: &mut Connection<Server>,
     ) -> Option<Box<LargeFrame>> {
         let frame = self.end_large_frame(client)?;
-        if frame.is_held && self.session(client).parked.is_none() {
+        if frame.is_held && !self.session(client).is_busy() {
             connection.set_paused(false);
         }
         // The frame takes its buffer along, which would otherwise count twice. A smaller one is worth using again.

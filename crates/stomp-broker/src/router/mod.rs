@@ -5,9 +5,13 @@ mod events;
 mod eviction;
 mod expiry;
 mod inspect;
+mod jobs;
 mod large_frames;
+mod output;
+mod publishing;
 mod replies;
 mod sends;
+mod subscribing;
 mod waiting;
 
 use std::fmt;
@@ -19,10 +23,12 @@ use stomp_proto::server::{Config, Connect, Event};
 use stomp_proto::{Connection, Options, Server, State, Timestamp};
 
 use self::large_frames::Turns;
+pub use self::publishing::Audience;
 use self::waiting::{Patience, Waiting};
 use crate::channels::Channels;
 use crate::destination::{MAX_LEN, User};
-use crate::session::{Answer, FULL_BATCH, SMALL_BATCH, Session, Verdict};
+use crate::rules::Rules;
+use crate::session::{Answer, Session, Verdict};
 
 /// The shortest heart-beat interval that a client can ask for.
 const HEART_BEAT: Duration = Duration::from_secs(1);
@@ -52,6 +58,7 @@ impl ClientId {
 ///     turn()
 ///     for each event: for Connect, identify() and then accept() or Connection::reject
 ///                     for the others, handle() or refuse()
+///     with routes or a relay: poll_job(), and finish_job() once that is done
 ///     wants_read(), and read only if that and the connection both say so
 ///     wake each client that poll_wake() names
 ///     wait as Connection says, but no longer than deadline()
@@ -78,6 +85,9 @@ pub struct Router {
     secret: RandomState,
     /// One moment on the caller's clock, and in Unix milliseconds.
     wall_clock: Option<(Timestamp, u64)>,
+    rules: Rules,
+    /// The session of what the host publishes, once it has.
+    host: Option<usize>,
 }
 
 impl Router {
@@ -102,6 +112,8 @@ impl Router {
             has_private_readers: true,
             secret: RandomState::new(),
             wall_clock: None,
+            rules: Rules::default(),
+            host: None,
         }
         .silence_limit(Self::DEFAULT_SILENCE_LIMIT)
     }
@@ -117,6 +129,12 @@ impl Router {
     #[must_use]
     pub fn silence_limit(self, limit: Duration) -> Self {
         Self { silence_limit_ms: limit.as_millis().try_into().ok(), ..self }
+    }
+
+    /// Sets the routes and the prefixes. Call it before the first client is added.
+    #[must_use]
+    pub fn with_rules(self, rules: Rules) -> Self {
+        Self { rules, ..self }
     }
 
     /// Says that no client will have a name. A send to a private destination is then refused, since
@@ -179,9 +197,13 @@ impl Router {
         if let Some(name) = user.name() {
             self.session(client).account = self.channels.memory.account(Some(name));
         }
+        let headers = || Options::new().header("server", SERVER);
+        // CONNECTED has no escapes, so a name with a line break is left out.
+        if user.name().is_none_or(|name| connection.accept_with(&headers().header("user-name", name)).is_err()) {
+            // It fails only if the connection has closed during the login check, and `Closed` follows then.
+            _ = connection.accept_with(&headers());
+        }
         self.session(client).user = Some(user);
-        // It fails only if the connection has closed during the login check, and `Closed` follows then.
-        _ = connection.accept_with(&Options::new().header("server", SERVER));
     }
 
     /// Carries out an event and answers its receipt. If there is no room for it yet, the connection is paused.
@@ -207,6 +229,10 @@ impl Router {
             self.retry(client, Patience::Orphaned);
             self.drop_too_slow();
         }
+        if self.session(client).jobs.is_some() {
+            self.defer(client, objection, event);
+            return self.relieve();
+        }
         self.session(client).last_frame_at = self.channels.now;
         self.write_answer(client, connection);
         let mut arrival = self.finish_large_frame(client, connection);
@@ -231,6 +257,9 @@ impl Router {
                     // Deliveries go first, so that a receipt also tells that none was due before it.
                     self.write_deliveries(client, connection);
                     answer.write(connection);
+                    if self.session(client).jobs.is_some() {
+                        connection.set_paused(true);
+                    }
                 }
                 Err(obstacle) => {
                     // A paused connection soon stops asking for input, and TCP then slows the producer.
@@ -326,35 +355,6 @@ impl Router {
             let Some(obstacle) = self.channels.cleared.pop() else { return self.deal_turns() };
             self.serve_line(obstacle);
         }
-    }
-
-    fn write_deliveries(&mut self, client: usize, connection: &mut Connection<Server>) -> bool {
-        let (now, mut has_written) = (self.channels.now, false);
-        loop {
-            has_written |=
-                self.channels.sessions.all[client].write_deliveries(&self.channels.consumers, connection, now);
-            let Some(tag) = self.session(client).pop_expired(now) else { return has_written };
-            self.channels.consume(client, tag);
-            // Its batch may have been all that this turn had to write.
-            self.session(client).needs_turn = true;
-            self.channels.sessions.wake(client);
-        }
-    }
-
-    /// Writes what was decided while the connection was not at hand, and says whether there was anything.
-    fn write_answer(&mut self, client: usize, connection: &mut Connection<Server>) -> bool {
-        let Some(answer) = self.session(client).answer.take() else { return false };
-        let session = self.session(client);
-        let had_large_output = session.batch_bytes > 2 * FULL_BATCH && connection.queued_output() != 0;
-        answer.write(connection);
-        connection.set_paused(false);
-        // An ERROR behind a large message would keep the memory that the client was evicted for.
-        session.must_cut |=
-            session.owed_bytes != 0 && (had_large_output || connection.queued_output() > SMALL_BATCH as u64);
-        if session.must_cut {
-            connection.close();
-        }
-        true
     }
 
     fn find(&self, client: ClientId) -> Option<usize> {

@@ -8,7 +8,7 @@ use std::hash::BuildHasher;
 use stomp_proto::server::Message;
 
 use super::Router;
-use crate::channels::Terms;
+use crate::channels::{Listening, Terms};
 use crate::destination::{Destination, REPLY_PREFIX, ReplyAddress};
 
 impl Router {
@@ -16,7 +16,7 @@ impl Router {
     pub(super) fn reply_address(&self, client: usize, send: &Message) -> Result<Option<String>, String> {
         let reply_to = send.header("reply-to").filter(|name| name.as_wire().starts_with(REPLY_PREFIX.as_bytes()));
         let Some(name) = reply_to.and_then(|name| name.to_str().ok()) else { return Ok(None) };
-        if Destination::parse(&name)?.address.is_some() {
+        if Destination::parse(&name, &self.rules)?.address.is_some() {
             return Ok(None);
         }
         let (is_subscribed, name) = (self.own_reply_queue(client, &name).is_some(), &name[REPLY_PREFIX.len()..]);
@@ -34,7 +34,7 @@ impl Router {
 
     /// The topic that a reply goes to, if it is open.
     pub(super) fn find_reply_topic(&self, sender: usize, destination: &Destination<'_>) -> Option<usize> {
-        let Some(address) = &destination.address else { return self.own_reply_queue(sender, destination.name) };
+        let Some(address) = &destination.address else { return self.own_reply_queue(sender, &destination.name) };
         let was_subscribed = self.check(address)?;
         let subscribed = self.own_reply_queue(address.client, &address.own_name());
         subscribed.or_else(|| self.own_reply_queue(address.client, "").filter(|_| !was_subscribed))
@@ -44,8 +44,13 @@ impl Router {
     pub(super) fn open_reply_topic(&mut self, sender: usize, destination: &Destination<'_>) -> Option<usize> {
         self.find_reply_topic(sender, destination).or_else(|| {
             let asker = destination.address.as_ref().filter(|address| self.check(address) == Some(false))?.client;
-            let terms = Terms { needs_ack: false, prefetch: usize::MAX };
-            Some(self.channels.subscribe_to_topic(&Self::reply_topic_name(asker, ""), asker, None, terms))
+            let terms = Terms { needs_ack: false, prefetch: usize::MAX, omits_user: false };
+            Some(self.channels.subscribe_to_topic(
+                Listening::to(&Self::reply_topic_name(asker, "")),
+                asker,
+                None,
+                terms,
+            ))
         })
     }
 

@@ -7,26 +7,58 @@ use stomp_proto::TransactionId;
 use stomp_proto::server::Message;
 
 use super::Router;
-use crate::destination::{Destination, Kind};
+use super::events::Setback;
+use super::waiting::Patience;
+use crate::channels::Topics;
+use crate::destination::{Destination, Kind, check_length, name_in};
 use crate::memory::Meter;
-use crate::queue::Stored;
+use crate::queue::{Entry, Stored};
+use crate::rules::{Action, Rules};
+use crate::session::Work;
 
 /// A COMMIT deals this many of its topics' messages itself, in the order of its SENDs. The rest is a
 /// backlog, of which each subscription takes its own.
 const DEALT_BY_COMMIT: usize = 4096;
 
 impl Router {
-    /// Whether a SEND may be taken, room aside.
-    pub(super) fn check_send<'a>(
-        &self,
+    pub(super) fn apply_send(
+        &mut self,
         client: usize,
         message: &Message,
-        name: &'a str,
-    ) -> Result<Destination<'a>, String> {
+        transaction: Option<TransactionId>,
+        patience: Patience,
+    ) -> Result<(), Setback> {
         check_header_names(message)?;
-        let destination = Destination::parse(name)?;
+        let name = name_in(message);
+        if self.rules.has_routes() && !self.session(client).is_host() {
+            let route = self.rules.find_route(Action::Send, &name).map(Work::Send);
+            let unknown = || Destination::parse(&name, &self.rules).is_err().then_some(Work::UnknownRoute);
+            if let Some(work) = route.or_else(unknown) {
+                check_length(&name)?;
+                return self.take_job(client, (work, message), transaction, patience);
+            }
+            if !self.rules.lets_clients_send_to(&name) {
+                return Err(format!("not allowed to send to {name:.100}, which is no route").into());
+            }
+        }
+        let destination = self.check_send(client, &name)?;
+        if self.rules.is_relayed() && destination.kind == Kind::Topic {
+            self.check_relayable(client, message)?;
+            return self.take_job(client, (Work::Relay, message), transaction, patience);
+        }
+        let storage =
+            self.room_for_send(client, (&destination, message.body().len()), transaction.is_some(), patience)?;
+        Ok(self.send(client, (message, &destination), transaction, storage)?)
+    }
+
+    /// Whether a SEND may be taken, room aside.
+    pub(super) fn check_send<'a>(&self, client: usize, name: &'a str) -> Result<Destination<'a>, String> {
+        let destination = Destination::parse(name, &self.rules)?;
         if destination.is_private() && !self.has_private_readers {
             return Err(format!("nobody could read {name:.100}, since this broker has no logins"));
+        }
+        if destination.kind == Kind::Queue && self.rules.is_relayed() {
+            return Err(nothing_can_wait(name));
         }
         if destination.kind == Kind::Reply
             && destination.address.is_none()
@@ -37,6 +69,19 @@ impl Router {
             ));
         }
         Ok(destination)
+    }
+
+    /// The other instances have to be able to publish it, since they could not tell its sender otherwise.
+    pub(super) fn check_relayable(&self, client: usize, message: &Message) -> Result<(), String> {
+        if message.as_wire().len() > Rules::MAX_RELAYED {
+            return Err(format!("the message is over the relay's limit of {} bytes", Rules::MAX_RELAYED));
+        }
+        if self.reply_address(client, message)?.is_some() {
+            return Err(
+                "a reply queue belongs to one instance, so reply-to cannot name one in a relayed message".into()
+            );
+        }
+        self.expiry_of(message, self.channels.now).map(drop)
     }
 
     /// `storage` pays for the message, unless it goes to a topic.
@@ -52,15 +97,13 @@ impl Router {
         let store = |name, meter: Meter| Stored::new(message, name, reply_to.as_deref(), meter).expiring(expires_at);
         match (storage, transaction) {
             (Some(meter), Some(id)) => {
-                self.session(client).transactions.hold(id, destination.name, |name| store(name, meter))
+                self.session(client).transactions.hold(id, &destination.name, |name| store(name, meter))
             }
-            (Some(meter), None) => self.channels.enqueue(destination.name, |name| store(name, meter)),
+            (Some(meter), None) => self.channels.enqueue(destination, |name| store(name, meter)),
             (None, _) => {
-                if self.channels.has_durables(destination.name) {
-                    self.channels.collect(&store(destination.name.into(), Meter::default()));
-                }
-                if let Some((topic, name)) = self.open_topic(client, destination) {
-                    self.channels.publish(topic, [store(name, self.channels.memory.topics.clone())]);
+                if let Some((topics, name)) = self.open_topics(client, destination) {
+                    let entry = self.share(store(name, self.channels.memory.topics.clone()));
+                    topics.into_iter().for_each(|topic| self.channels.publish(topic, [entry.clone()]));
                 }
             }
         }
@@ -68,44 +111,60 @@ impl Router {
     }
 
     pub(super) fn commit(&mut self, client: usize, messages: Vec<Stored>) {
-        let (mut dealt, mut backlogs) = (0, BTreeMap::<usize, Vec<Stored>>::new());
+        let (mut dealt, mut backlogs) = (0, BTreeMap::<usize, Vec<Entry>>::new());
         for message in messages {
             let name = message.destination.clone();
-            let destination = Destination::parse(&name).expect("it was checked at its SEND");
-            self.channels.collect(&message);
+            let destination = Destination::parse(&name, &self.rules).expect("it was checked at its SEND");
             if destination.kind == Kind::Queue {
-                self.channels.enqueue(&name, |_| message);
-            } else if let Some((topic, name)) = self.open_topic(client, &destination) {
-                let message = message.moved_to(name, &self.channels.memory.topics);
-                dealt = self.channels.audience(topic).saturating_add(dealt);
-                if dealt <= DEALT_BY_COMMIT {
-                    self.channels.publish(topic, [message]);
-                } else {
-                    backlogs.entry(topic).or_default().push(message);
+                self.channels.enqueue(&destination, |_| message);
+            } else if let Some((topics, name)) = self.open_topics(client, &destination) {
+                let entry = self.share(message.moved_to(name, &self.channels.memory.topics));
+                for topic in topics {
+                    dealt = self.channels.audience(topic).saturating_add(dealt);
+                    if dealt <= DEALT_BY_COMMIT {
+                        self.channels.publish(topic, [entry.clone()]);
+                    } else {
+                        backlogs.entry(topic).or_default().push(entry.clone());
+                    }
                 }
             }
         }
-        for (topic, messages) in backlogs {
-            self.channels.publish(topic, messages);
+        for (topic, entries) in backlogs {
+            self.channels.publish(topic, entries);
         }
     }
 
-    /// The topic behind a destination that is no queue, if anyone listens.
-    pub(super) fn find_topic(&self, client: usize, destination: &Destination<'_>) -> Option<usize> {
+    /// Gives the durable subscriptions their copies of a topic's message, and readies it for the others.
+    fn share(&mut self, message: Stored) -> Entry {
+        self.channels.collect(&message);
+        self.channels.numbered(message)
+    }
+
+    /// The topics that get what is sent to a destination without being stored.
+    pub(super) fn find_topics(&self, client: usize, destination: &Destination<'_>) -> Topics {
         match destination.kind {
-            Kind::Reply => self.find_reply_topic(client, destination),
-            _ => self.channels.find_topic(destination.name),
+            Kind::Reply => self.find_reply_topic(client, destination).into_iter().collect(),
+            _ => self.channels.topics_for(&destination.name),
         }
     }
 
-    /// The same, with the name that its subscribers know it by.
-    fn open_topic(&mut self, client: usize, destination: &Destination<'_>) -> Option<(usize, Arc<str>)> {
-        if destination.kind == Kind::Topic {
-            return self.channels.find_topic(destination.name).map(|topic| (topic, self.channels.topic_name(topic)));
+    /// The same, with the name that their subscribers know it by. `None` if nobody listens.
+    fn open_topics(&mut self, client: usize, destination: &Destination<'_>) -> Option<(Topics, Arc<str>)> {
+        let name = &*destination.name;
+        if destination.kind == Kind::Reply {
+            let name = destination.address.as_ref().map_or(name.into(), |address| address.own_name().into());
+            return Some((Topics::from_elem(self.open_reply_topic(client, destination)?, 1), name));
         }
-        let name = destination.address.as_ref().map_or(destination.name.into(), |address| address.own_name().into());
-        Some((self.open_reply_topic(client, destination)?, name))
+        let topics = self.channels.topics_for(name);
+        let is_heard = !topics.is_empty() || self.channels.has_durables(name);
+        is_heard.then(|| self.channels.shared_name(name, &topics)).map(|name| (topics, name))
     }
+}
+
+pub(super) fn nothing_can_wait(name: &str) -> String {
+    format!(
+        "{name:.100} would keep messages, and nothing can wait in one of several instances; use a topic or send_to_user"
+    )
 }
 
 pub(super) fn check_header_names(frame: &Message) -> Result<(), String> {

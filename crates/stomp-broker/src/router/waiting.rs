@@ -40,29 +40,37 @@ impl Router {
         is_held: bool,
         patience: Patience,
     ) -> Result<Option<Meter>, Setback> {
-        let (session, memory) = (&self.channels.sessions.all[client], &self.channels.memory);
         if !is_held {
             self.check_destination_room(client, destination, patience)?;
             if destination.kind != Kind::Queue {
                 return Ok(None);
             }
-        } else if session.transactions.bytes() >= memory.queue_limit {
+        }
+        let passes = || destination.kind != Kind::Queue || self.channels.passes_through(destination);
+        self.storage_for(client, (body, passes), is_held, patience).map(Some)
+    }
+
+    /// The meter that pays for a frame that is kept. `passes` says whether that is only for a moment.
+    pub(super) fn storage_for(
+        &self,
+        client: usize,
+        (body, passes): (usize, impl FnOnce() -> bool),
+        is_held: bool,
+        patience: Patience,
+    ) -> Result<Meter, Setback> {
+        let (session, memory) = (&self.channels.sessions.all[client], &self.channels.memory);
+        if is_held && session.transactions.bytes() >= memory.queue_limit {
             // Waiting would not help, since only this client's COMMIT can make room.
             return Err(format!("open transactions hold over {} bytes", memory.queue_limit).into());
         }
         let account = &session.account;
         if memory.can_store(account) || session.is_host() && memory.free_storage() != 0 {
-            return Ok(Some(account.stored.clone()));
+            return Ok(account.stored.clone());
         }
-        let is_flowing = |queue| self.channels.is_flowing(queue);
-        let passes = match destination.kind {
-            Kind::Queue => self.channels.find_queue(destination.name).is_some_and(is_flowing),
-            Kind::Topic | Kind::Reply => true,
-        };
-        if passes && memory.can_pass(account, body, is_held)
+        if passes() && memory.can_pass(account, body, is_held)
             || patience == Patience::Orphaned && memory.can_leave_behind(account, body)
         {
-            return Ok(Some(account.passing.clone()));
+            return Ok(account.passing.clone());
         }
         let whose = if memory.free_storage() == 0 { "the broker's" } else { "this user's share of the" };
         Err(self.wait_or_refuse(client, Obstacle::Storage, patience, || format!("{whose} memory is full")))
@@ -77,14 +85,15 @@ impl Router {
         let channels = &self.channels;
         if destination.kind != Kind::Queue {
             // This wait only paces the publisher, so it never ends in a refusal.
-            let topic = self.find_topic(client, destination).filter(|_| patience == Patience::Waits);
-            return topic
-                .filter(|&topic| channels.is_lagging(topic))
-                .map_or(Ok(()), |topic| Err(Setback::Wait(Obstacle::Lag(topic))));
+            if patience != Patience::Waits {
+                return Ok(());
+            }
+            let lagging = self.find_topics(client, destination).into_iter().find(|&topic| channels.is_lagging(topic));
+            return lagging.map_or(Ok(()), |topic| Err(Setback::Wait(Obstacle::Lag(topic))));
         }
         let limit = channels.memory.queue_limit * if patience == Patience::Orphaned { 2 } else { 1 };
         if channels.memory.queues.bytes() >= limit
-            && let Some(queue) = channels.find_queue(destination.name)
+            && let Some(queue) = channels.find_queue(&destination.name)
             && channels.waiting_bytes(queue) >= limit
         {
             let message = || format!("{} is full", destination.name);

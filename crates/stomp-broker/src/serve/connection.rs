@@ -6,18 +6,22 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use stomp_proto::server::{Connect, Event};
-use stomp_proto::{Connection, Limits, Server, Timestamp};
+use stomp_proto::{Connection, Limits, Server, State, Timestamp};
 use stomp_tokio::Driver;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::yield_now;
 use tokio::time::{Sleep, sleep_until};
 
 use super::gate::Gate;
-use super::hooks::{HttpRequest, Login, LoginCheck, Request};
+use super::handlers::Handlers;
+use super::hooks::{Attachment, HttpRequest, Login, Request};
+use super::publish::oversize;
+use super::relay::RELAY_IS_DOWN;
 use super::state::{Seat, Shared, unlock_and_wake};
+use super::{Broker, Session};
 use crate::User;
 
 /// In frames, with a KiB counting as one. tokio makes a task yield only after 128 reads and writes,
@@ -44,18 +48,70 @@ where
         config = config.limits(Limits { max_head: usize::MAX, max_body: usize::MAX });
     }
     let seat = Seat::new(shared, is_host);
-    let mut session =
-        Session { seat, entrance, user: User::Anonymous, login: None, alarm: None, is_gate_shut: Arc::default() };
+    let mut visit = Visit {
+        seat,
+        handlers: None,
+        entrance,
+        user: User::Anonymous,
+        attachment: Attachment::default(),
+        login: None,
+        alarm: None,
+        is_gate_shut: Arc::default(),
+    };
     async move {
-        let mut driver = Driver::new(Connection::server(config), Gate::new(stream, session.is_gate_shut.clone()));
-        if let Some(observe) = session.seat.shared.settings.observer.clone() {
-            let serial = session.seat.serial;
+        let Some(mut connection) = visit.drive(Connection::server(config), stream).await else { return };
+        // The frames that the client had sent whole still reach their handlers.
+        poll_fn(|cx| {
+            let is_done = !visit.is_busy() || visit.step(cx, &mut connection) == Some(Ending::Cut) || !visit.is_busy();
+            if is_done { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await;
+    }
+}
+
+fn work_done(connection: &Connection<Server>) -> u64 {
+    let stats = connection.stats();
+    stats.frames_received + stats.frames_sent + (stats.bytes_received + stats.bytes_sent) / 1024
+}
+
+/// Who a client is, or `None` for a wrong login.
+type Admission = Pin<Box<dyn Future<Output = Option<User>> + Send>>;
+
+#[derive(PartialEq)]
+enum Ending {
+    /// The last bytes are still to be written.
+    Finished,
+    Cut,
+}
+
+struct Visit {
+    seat: Seat,
+    /// Set once it is let in, if the broker has any. It is dropped after the seat, so `on_disconnect` finds it gone.
+    handlers: Option<Handlers>,
+    entrance: Entrance,
+    user: User,
+    attachment: Attachment,
+    login: Option<Admission>,
+    /// For the router's deadline.
+    alarm: Option<Pin<Box<Sleep>>>,
+    is_gate_shut: Arc<AtomicBool>,
+}
+
+impl Visit {
+    /// Moves bytes until the transport is closed. `None` after a cut.
+    async fn drive<S>(&mut self, connection: Connection<Server>, stream: S) -> Option<Connection<Server>>
+    where
+        S: AsyncRead + AsyncWrite + Unpin,
+    {
+        let mut driver = Driver::new(connection, Gate::new(stream, self.is_gate_shut.clone()));
+        if let Some(observe) = self.seat.shared.settings.observer.clone() {
+            let serial = self.seat.serial;
             driver.connection.observe_frames(move |direction, frame| observe(serial, direction, frame));
         }
         let ending = poll_fn(|cx| {
             let first = work_done(&driver.connection);
             loop {
-                if let Some(ending) = session.step(cx, &mut driver.connection) {
+                if let Some(ending) = self.step(cx, &mut driver.connection) {
                     return Poll::Ready(ending);
                 }
                 ready!(driver.poll_turn(cx));
@@ -65,46 +121,30 @@ where
                 }
             }
         });
-        if ending.await == Ending::Finished {
-            driver.next().await;
+        if ending.await == Ending::Cut {
+            return None;
         }
+        driver.next().await;
+        Some(driver.connection)
     }
-}
 
-fn work_done(connection: &Connection<Server>) -> u64 {
-    let stats = connection.stats();
-    stats.frames_received + stats.frames_sent + (stats.bytes_received + stats.bytes_sent) / 1024
-}
+    fn is_busy(&self) -> bool {
+        self.handlers.as_ref().is_some_and(Handlers::is_running)
+    }
 
-#[derive(PartialEq)]
-enum Ending {
-    /// The last bytes are still to be written.
-    Finished,
-    Cut,
-}
-
-struct Session {
-    seat: Seat,
-    entrance: Entrance,
-    user: User,
-    login: Option<LoginCheck>,
-    /// For the router's deadline.
-    alarm: Option<Pin<Box<Sleep>>>,
-    is_gate_shut: Arc<AtomicBool>,
-}
-
-impl Session {
     /// Does all that needs no I/O, and arranges to be woken when there is more.
     fn step(&mut self, cx: &mut Context<'_>, connection: &mut Connection<Server>) -> Option<Ending> {
         let (shared, client) = (&*self.seat.shared, self.seat.client);
-        let now = shared.now();
-        let mut state = shared.lock();
-        state.router.set_wall_clock(now, UNIX_EPOCH.elapsed().unwrap_or_default());
+        let outcome = self.handlers.as_mut().map(|handlers| handlers.poll_outcome(cx));
+        let (mut state, now) = shared.lock_now();
         let task = state.task(client);
         if task.is_cut {
             return Some(Ending::Cut);
         }
         task.waker.clone_from(cx.waker());
+        if let Some(Poll::Ready(outcome)) = outcome {
+            state.router.finish_job(client, connection, outcome, now);
+        }
         state.router.turn(client, connection, now);
         let (is_host, mut connect, mut has_said_goodbye) = (self.user == User::Host, None, false);
         let authorize = shared.settings.authorize.as_ref().filter(|_| !is_host);
@@ -117,10 +157,13 @@ impl Session {
                 connection.fail("the broker is shutting down");
                 continue;
             };
-            let mut objection = if is_host { oversize(&event, shared.settings.config.frame_limits()) } else { None };
-            if let Some((is_allowed, request)) =
-                authorize.and_then(|hook| Some((hook, Request::of(&event, &self.user)?)))
-            {
+            let mut objection = match &event {
+                Event::Send { message, .. } if is_host => oversize(message, shared.settings.config.frame_limits()),
+                _ => None,
+            };
+            if let Some((is_allowed, request)) = authorize.and_then(|hook| {
+                Some((hook, Request::of(&event, &self.user, &self.attachment, &shared.settings.rules)?))
+            }) {
                 drop(state);
                 objection = (!is_allowed(&request)).then(|| request.refusal());
                 state = shared.lock();
@@ -138,9 +181,20 @@ impl Session {
         }
         self.is_gate_shut.store(!state.router.wants_read(client, connection), Relaxed);
         let (deadline, must_cut) = (state.router.deadline(client), state.router.must_cut(client));
+        let job = state.router.poll_job(client);
         unlock_and_wake(state);
+        if let (Some(job), Some(handlers)) = (job, &mut self.handlers) {
+            handlers.start(job);
+            // The next step begins to wait for it.
+            cx.waker().wake_by_ref();
+        }
         self.set_alarm(cx, deadline);
-        self.check_login(cx, connection, connect);
+        if self.handlers.is_none() {
+            self.check_login(cx, connection, connect);
+            if self.is_busy() {
+                cx.waker().wake_by_ref();
+            }
+        }
         connection.is_finished().then_some(if must_cut { Ending::Cut } else { Ending::Finished })
     }
 
@@ -163,31 +217,49 @@ impl Session {
                 Entrance::Stream => None,
                 Entrance::WebSocket(http) => http,
             };
-            let Some(hook) = &self.seat.shared.settings.login else { return self.accept(connection, User::Anonymous) };
-            self.login = Some(hook(Login { connect, http }));
+            let (settings, attachment) = (&self.seat.shared.settings, self.attachment.clone());
+            let (check, relay) =
+                (settings.login.as_ref().map(|hook| hook(Login { connect, attachment, http })), settings.relay.clone());
+            self.login = Some(Box::pin(async move {
+                let user = if let Some(check) = check { User::Named(check.await?) } else { User::Anonymous };
+                if let Some(relay) = relay {
+                    relay.await_up().await;
+                }
+                Some(user)
+            }));
         }
-        let Some(Poll::Ready(name)) = self.login.as_mut().map(|check| check.as_mut().poll(cx)) else { return };
+        let Some(Poll::Ready(user)) = self.login.as_mut().map(|check| check.as_mut().poll(cx)) else { return };
         self.login = None;
-        match name {
-            Some(name) => self.accept(connection, User::Named(name)),
+        match user {
+            Some(user) => self.accept(connection, user),
             // It fails only if the connection has closed meanwhile.
             None => _ = connection.reject("wrong login or passcode"),
         }
     }
 
     fn accept(&mut self, connection: &mut Connection<Server>, user: User) {
-        let mut state = self.seat.shared.lock();
-        state.router.accept(self.seat.client, connection, user.clone());
-        state.task(self.seat.client).user = Some(user.clone());
+        let Seat { shared, client, serial, .. } = &self.seat;
+        let (settings, is_host, mut state) = (&shared.settings, user == User::Host, shared.lock());
+        // Under the lock, since the relay closes only the connections that were let in when it went down.
+        if !is_host && settings.relay.as_ref().is_some_and(|relay| !relay.is_up()) {
+            _ = connection.reject(RELAY_IS_DOWN);
+            return;
+        }
+        state.router.accept(*client, connection, user.clone());
+        state.task(*client).user = Some(user.clone());
+        let is_announced = !is_host && connection.state() == State::Open;
+        if is_announced && settings.on_connect.is_some() {
+            state.router.begin_job(*client, connection);
+        }
+        drop(state);
+        if settings.has_handlers() {
+            let broker = Broker { shared: shared.clone() };
+            let session = Session::new(broker, (*client, *serial), user.clone(), self.attachment.clone());
+            let handlers = self.handlers.insert(Handlers::new(session));
+            if is_announced {
+                handlers.announce();
+            }
+        }
         self.user = user;
     }
-}
-
-/// Why a SEND of the host's is too large.
-fn oversize(event: &Event, limits: Limits) -> Option<String> {
-    let Event::Send { message, .. } = event else { return None };
-    let body = message.body().len();
-    let sizes = [("head", message.as_wire().len() - body - 1, limits.max_head), ("body", body, limits.max_body)];
-    let (part, _, limit) = sizes.into_iter().find(|(_, size, limit)| size > limit)?;
-    Some(format!("the {part} is over the limit of {limit} bytes"))
 }

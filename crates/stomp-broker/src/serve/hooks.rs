@@ -1,15 +1,18 @@
 //! What the host's hooks are shown.
 
+use std::any::Any;
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::Deref;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use stomp_proto::server::{Connect, Event, Message};
 use stomp_proto::{Direction, Frame};
 
-use crate::destination::{User, name_in};
+use crate::destination::{USER_PREFIX, User, home_of, name_in};
+use crate::patterns::is_pattern;
+use crate::rules::{Action, Rules, percent_decoded};
 
 pub(super) type LoginCheck = Pin<Box<dyn Future<Output = Option<String>> + Send>>;
 pub(super) type LoginHook = Box<dyn Fn(Login) -> LoginCheck + Send + Sync>;
@@ -21,9 +24,26 @@ pub(super) type HttpRequest = Box<axum::http::request::Parts>;
 #[cfg(not(feature = "axum"))]
 pub(super) type HttpRequest = std::convert::Infallible;
 
+/// Where the login hook leaves a value of the host's.
+#[derive(Clone, Default)]
+pub(super) struct Attachment(Arc<OnceLock<Box<dyn Any + Send + Sync>>>);
+
+impl Attachment {
+    pub(super) fn get<T: Any>(&self) -> Option<&T> {
+        self.0.get()?.downcast_ref()
+    }
+}
+
+impl fmt::Debug for Attachment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Attachment").finish_non_exhaustive()
+    }
+}
+
 /// A client that asks to enter. It dereferences to its CONNECT, for `passcode_matches` and `header`.
 pub struct Login {
     pub(super) connect: Connect,
+    pub(super) attachment: Attachment,
     #[cfg_attr(not(feature = "axum"), expect(dead_code, reason = "only axum brings one"))]
     pub(super) http: Option<HttpRequest>,
 }
@@ -32,6 +52,17 @@ impl Login {
     /// The name that the client claims in its `login` header. It is empty if there is none.
     pub fn name(&self) -> String {
         self.header("login").unwrap_or_default().to_string()
+    }
+
+    /// Keeps a value with the session, such as its roles, for [`Request::attached`] and
+    /// [`Session::attached`](super::Session::attached).
+    ///
+    /// # Panics
+    ///
+    /// If it is called twice. Put several values in one struct.
+    #[track_caller]
+    pub fn attach(&self, value: impl Any + Send + Sync) {
+        assert!(self.attachment.0.set(Box::new(value)).is_ok(), "a login can have only one value attached");
     }
 
     /// The request that opened the WebSocket, for its cookies and for what middleware has added.
@@ -56,33 +87,35 @@ impl fmt::Debug for Login {
     }
 }
 
-/// What a client wants to do with a destination.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Action {
-    /// A SEND, also one in a transaction.
-    Send,
-    /// A SUBSCRIBE.
-    Subscribe,
-}
-
 /// A SEND or SUBSCRIBE that needs permission. It dereferences to its frame, for `header` and `body`.
 #[derive(Debug)]
 pub struct Request<'a> {
     user: &'a User,
+    attachment: &'a Attachment,
+    is_pattern: bool,
     action: Action,
     destination: Cow<'a, str>,
     frame: &'a Message,
 }
 
 impl<'a> Request<'a> {
-    pub(super) fn of(event: &'a Event, user: &'a User) -> Option<Self> {
+    pub(super) fn of(event: &'a Event, user: &'a User, attachment: &'a Attachment, rules: &Rules) -> Option<Self> {
         let (action, frame) = match event {
             Event::Send { message, .. } => (Action::Send, message),
             Event::Subscribe { frame, .. } => (Action::Subscribe, frame),
             _ => return None,
         };
-        Some(Self { user, action, destination: name_in(frame), frame })
+        let name = name_in(frame);
+        let is_pattern = action == Action::Subscribe && is_pattern(&name);
+        // A second spelling of a destination would get past a hook that refuses the first.
+        let home = || user.name().map(home_of).filter(|home| home.starts_with(USER_PREFIX));
+        let own = rules.own_path(&name).filter(|_| action == Action::Subscribe).and_then(|path| Some(home()? + path));
+        let decoded = || {
+            let is_encoded = name.contains('%') && rules.find_route(action, &name).is_some();
+            is_encoded.then(|| percent_decoded(&name).map(Cow::into_owned))?
+        };
+        let destination = own.or_else(decoded).map_or(name, Cow::Owned);
+        Some(Self { user, attachment, is_pattern, action, destination, frame })
     }
 
     pub(super) fn refusal(&self) -> String {
@@ -100,7 +133,18 @@ impl<'a> Request<'a> {
         self.action
     }
 
-    /// The destination, exactly as the broker will route by it.
+    /// The value that the login hook has [attached](Login::attach), if it is of this type.
+    pub fn attached<T: Any>(&self) -> Option<&T> {
+        self.attachment.get()
+    }
+
+    /// Whether this is a SUBSCRIBE with a wildcard.
+    pub fn is_pattern(&self) -> bool {
+        self.is_pattern
+    }
+
+    /// The destination, exactly as the broker will route by it. So Alice's SUBSCRIBE to `/user/queue/x` shows as
+    /// `/user/alice/queue/x`, and a route's parameters are percent-decoded.
     pub fn destination(&self) -> &str {
         &self.destination
     }

@@ -3,7 +3,13 @@
 mod builder;
 mod connection;
 mod gate;
+mod handlers;
 mod hooks;
+mod publish;
+mod relay;
+mod session;
+#[cfg(feature = "sockjs")]
+mod sockjs;
 mod state;
 #[cfg(feature = "axum")]
 mod websocket;
@@ -13,15 +19,18 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use stomp_tokio::BoxError;
 use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
 use tokio::net::TcpListener;
 
 pub use self::builder::Builder;
 use self::connection::{Entrance, run};
-pub use self::hooks::{Action, Login, Request};
+pub use self::hooks::{Login, Request};
+pub use self::publish::{IntoBody, Publish, PublishError};
+pub use self::session::{Call, Session};
 pub use self::state::Peer;
 use self::state::Shared;
-use crate::DestinationStats;
+use crate::{Audience, DestinationStats};
 
 /// What an in-memory stream holds in each direction.
 const STREAM_BUFFER: usize = 64 << 10;
@@ -29,7 +38,7 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// An in-memory broker on tokio. Its clones share the same queues and topics.
 ///
-/// It has no task of its own, and lives for as long as a clone or a connection does.
+/// It has no task of its own but a relay's, and lives for as long as a clone or a connection does.
 #[derive(Clone)]
 pub struct Broker {
     shared: Arc<Shared>,
@@ -63,6 +72,25 @@ impl Broker {
             async move { Ok(broker.spawn_in_memory(Entrance::Host)) }
         };
         stomp_tokio::Client::with_connector(connector).connect().await
+    }
+
+    /// Sends a message when awaited, as a client's SEND would, but past every hook and route.
+    ///
+    /// It fails at once if it is for a queue that is full. With a relay it is `Ok` once the broker behind has confirmed it.
+    pub fn publish(&self, destination: impl Into<String>, body: impl IntoBody) -> Publish {
+        Publish::new(self, Audience::Subscribers, destination.into(), body, drop)
+    }
+
+    /// Sends to each session of a user when awaited, and gives how many it has reached on this instance.
+    ///
+    /// For `/queue/x` they have to have subscribed to `/user/queue/x`. If none has, the message is dropped.
+    pub fn send_to_user(
+        &self,
+        user: impl Into<String>,
+        destination: impl Into<String>,
+        body: impl IntoBody,
+    ) -> Publish<usize> {
+        Publish::new(self, Audience::User(user.into()), destination.into(), body, |reached| reached)
     }
 
     /// Accepts TCP connections, and spawns a task for each. Dropping the future stops accepting, and
@@ -159,8 +187,8 @@ impl Broker {
         self.connections().iter().for_each(Peer::cut);
     }
 
-    /// Tells every client with an ERROR that the broker is shutting down, and waits until all have closed.
-    /// Any that connects later is told the same.
+    /// Tells every client with an ERROR that the broker is shutting down, and waits until all have closed
+    /// and their handlers have returned. Any that connects later is told the same.
     ///
     /// A client that has stopped reading holds this up for the connection's `close_timeout`, and one
     /// that reads slowly for longer.

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
+use std::time::UNIX_EPOCH;
 
 use stomp_proto::Timestamp;
 use tokio::sync::Notify;
@@ -23,8 +24,10 @@ pub(super) struct State {
     pub(super) router: Router,
     /// By the client's index.
     tasks: Vec<Option<Task>>,
+    /// The host's publishers that wait for a subscriber's turn.
+    pub(super) publishers: Vec<Waker>,
     last_serial: u64,
-    seats: usize,
+    presences: usize,
     pub(super) is_shutting_down: bool,
 }
 
@@ -38,8 +41,14 @@ pub(super) struct Task {
 
 impl Shared {
     pub(super) fn new(settings: Builder) -> Self {
-        let state =
-            State { router: settings.router(), tasks: Vec::new(), last_serial: 0, seats: 0, is_shutting_down: false };
+        let state = State {
+            router: settings.router(),
+            tasks: Vec::new(),
+            publishers: Vec::new(),
+            last_serial: 0,
+            presences: 0,
+            is_shutting_down: false,
+        };
         Self { settings, origin: Instant::now(), state: Mutex::new(state), last_has_left: Notify::new() }
     }
 
@@ -48,14 +57,18 @@ impl Shared {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn now(&self) -> Timestamp {
-        self.origin.elapsed().into()
+    /// The same with the time, and the router's wall clock is set.
+    pub(super) fn lock_now(&self) -> (MutexGuard<'_, State>, Timestamp) {
+        let mut state = self.lock();
+        let now = self.origin.elapsed().into();
+        state.router.set_wall_clock(now, UNIX_EPOCH.elapsed().unwrap_or_default());
+        (state, now)
     }
 
     /// Uses the router for the host, once what has expired is gone.
     pub(super) fn with_router<T>(&self, act: impl FnOnce(&mut Router) -> T) -> T {
-        let mut state = self.lock();
-        state.router.expire(self.now());
+        let (mut state, now) = self.lock_now();
+        state.router.expire(now);
         let outcome = act(&mut state.router);
         unlock_and_wake(state);
         outcome
@@ -64,13 +77,13 @@ impl Shared {
     pub(super) async fn shut_down(&self) {
         // It is made first, so that it cannot miss the last one.
         let last_has_left = self.last_has_left.notified();
-        let (wakers, seats) = {
+        let (wakers, presences) = {
             let mut state = self.lock();
             state.is_shutting_down = true;
-            (state.tasks.iter().flatten().map(|task| task.waker.clone()).collect::<Vec<_>>(), state.seats)
+            (state.tasks.iter().flatten().map(|task| task.waker.clone()).collect::<Vec<_>>(), state.presences)
         };
         wakers.into_iter().for_each(Waker::wake);
-        if seats != 0 {
+        if presences != 0 {
             last_has_left.await;
         }
     }
@@ -95,7 +108,10 @@ impl State {
 /// Wakes the clients that the router names, once they can take the lock.
 pub(super) fn unlock_and_wake(mut state: MutexGuard<'_, State>) {
     let next = || state.router.poll_wake().map(|client| state.task(client).waker.clone());
-    let wakers: Vec<Waker> = std::iter::from_fn(next).collect();
+    let mut wakers: Vec<Waker> = std::iter::from_fn(next).collect();
+    if state.router.poll_caught_up() {
+        wakers.append(&mut state.publishers);
+    }
     drop(state);
     wakers.into_iter().for_each(Waker::wake);
 }
@@ -105,13 +121,13 @@ pub(super) struct Seat {
     pub(super) shared: Arc<Shared>,
     pub(super) client: ClientId,
     pub(super) serial: u64,
+    _presence: Presence,
 }
 
 impl Seat {
     pub(super) fn new(shared: Arc<Shared>, is_host: bool) -> Self {
         let mut state = shared.lock();
         let client = if is_host { state.router.add_uncounted_client() } else { state.router.add_client() };
-        state.seats += 1;
         state.last_serial += 1;
         let serial = state.last_serial;
         let task = Task { waker: Waker::noop().clone(), user: None, is_cut: false, serial };
@@ -120,7 +136,7 @@ impl Seat {
         }
         state.tasks[client.index()] = Some(task);
         drop(state);
-        Self { shared, client, serial }
+        Self { _presence: Presence::new(shared.clone()), shared, client, serial }
     }
 }
 
@@ -130,11 +146,28 @@ impl Drop for Seat {
         state.router.remove_client(self.client);
         // It outlives the lock, since dropping a waker can drop a task, and with it another seat.
         let _task = state.tasks[self.client.index()].take();
-        state.seats -= 1;
-        let was_last = state.seats == 0;
         unlock_and_wake(state);
+    }
+}
+
+/// Something that a shutdown waits for.
+pub(super) struct Presence(Arc<Shared>);
+
+impl Presence {
+    pub(super) fn new(shared: Arc<Shared>) -> Self {
+        shared.lock().presences += 1;
+        Self(shared)
+    }
+}
+
+impl Drop for Presence {
+    fn drop(&mut self) {
+        let mut state = self.0.lock();
+        state.presences -= 1;
+        let was_last = state.presences == 0;
+        drop(state);
         if was_last {
-            self.shared.last_has_left.notify_waiters();
+            self.0.last_has_left.notify_waiters();
         }
     }
 }

@@ -6,6 +6,7 @@ use stomp_proto::{Connection, Error, Options, Server, State, Timestamp};
 
 use super::Session;
 use crate::channels::{Consumer, ConsumerKey, Consumers};
+use crate::destination::own_spelling;
 use crate::queue::Entry;
 
 /// What is dealt to a client before its output has to drain. It is enough for a full write, and
@@ -123,6 +124,9 @@ fn write_delivery(connection: &mut Connection<Server>, to: &Consumer, entry: &En
     let mut digits = itoa::Buffer::new();
     let (destination, content, id) = (&entry.message.destination, &entry.message.content, digits.format(entry.id));
     match &to.id {
+        Some(subscription) if to.omits_user => {
+            connection.deliver_prepared(subscription, &own_spelling(destination), id, content, tag, &options)
+        }
         Some(subscription) => connection.deliver_prepared(subscription, destination, id, content, tag, &options),
         None => connection.deliver_reply(destination, id, content, tag, &options),
     }

@@ -1,6 +1,7 @@
 //! One client's subscriptions, deliveries and transactions.
 
 mod deliveries;
+mod jobs;
 mod transactions;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -13,9 +14,11 @@ use stomp_proto::{Connection, Server, SubscriptionId, Timestamp};
 
 use self::deliveries::Delivery;
 pub(crate) use self::deliveries::{FULL_BATCH, SMALL_BATCH};
+pub(crate) use self::jobs::{Deferred, Jobs, Running};
+pub use self::jobs::{Job, Work};
 use self::transactions::Transactions;
 use crate::channels::{ConsumerKey, Line, Obstacle};
-use crate::destination::User;
+use crate::destination::{User, home_of};
 use crate::memory::{Account, Charge, Memory};
 
 /// What topics may bring a client between two of its turns. It is less than a turn can write, so a
@@ -65,6 +68,9 @@ pub(crate) struct Session {
     /// When its latest frame was handled, which a time to live counts from.
     pub(crate) last_frame_at: Timestamp,
     pub(crate) parked: Option<Box<Parked>>,
+    pub(crate) jobs: Option<Box<Jobs>>,
+    /// Its connection has closed, and only its jobs keep it. No publisher waits for its turn.
+    pub(crate) has_left: bool,
     /// What was decided while the connection was not at hand.
     pub(crate) answer: Option<Answer>,
     pub(crate) buffers: Buffers,
@@ -188,6 +194,8 @@ impl Session {
             laggards: Vec::new(),
             last_frame_at: Timestamp::default(),
             parked: None,
+            jobs: None,
+            has_left: false,
             answer: None,
             buffers: Buffers { charge: memory.buffers.charge(0), stuck_since: None, seen: Default::default() },
             large_frame: None,
@@ -202,6 +210,16 @@ impl Session {
 
     pub(crate) fn is_host(&self) -> bool {
         matches!(self.user, Some(User::Host))
+    }
+
+    /// Whether one of its frames has yet to take effect, so that the next must not be parsed.
+    pub(crate) fn is_busy(&self) -> bool {
+        self.parked.is_some() || self.jobs.is_some()
+    }
+
+    /// What the names of its private destinations begin with. Without a name, they are the connection's.
+    pub(crate) fn home(&self) -> String {
+        self.user.as_ref().and_then(User::name).map_or_else(|| format!("session:{}", self.serial), home_of)
     }
 
     /// The size of its frame that is arriving or parked, unless a turn pays for that.
@@ -237,7 +255,7 @@ impl Session {
         }
         self.topic_bytes += bytes;
         self.lead += bytes;
-        self.lead > MAX_LEAD
+        self.lead > MAX_LEAD && !self.has_left
     }
 
     /// Begins a turn, and gives the consumers whose topics have waited for it.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use stomp_proto::TransactionId;
 
+use super::Job;
 use crate::queue::Stored;
 
 #[derive(Default)]
@@ -15,7 +16,11 @@ pub(crate) struct Transactions {
 
 #[derive(Default)]
 pub(crate) struct Held {
+    /// Those before the first job.
     pub(crate) messages: Vec<Stored>,
+    /// Each with the messages that follow it.
+    pub(crate) jobs: Vec<(Job, Vec<Stored>)>,
+    bytes: usize,
     /// Each once, so that a COMMIT that waits is quick to check again.
     pub(crate) destinations: BTreeSet<Arc<str>>,
     /// Why one of its SENDs was declined. It can then not be committed.
@@ -33,7 +38,15 @@ impl Transactions {
         });
         let message = store(name);
         self.bytes += message.size;
-        held.messages.push(message);
+        held.bytes += message.size;
+        held.jobs.last_mut().map_or(&mut held.messages, |(_, followers)| followers).push(message);
+    }
+
+    pub(crate) fn hold_job(&mut self, id: TransactionId, job: Job) {
+        let held = self.open.entry(id).or_default();
+        self.bytes += job.size();
+        held.bytes += job.size();
+        held.jobs.push((job, Vec::new()));
     }
 
     pub(crate) fn spoil(&mut self, id: TransactionId, fault: &str) {
@@ -46,7 +59,7 @@ impl Transactions {
 
     pub(crate) fn release(&mut self, id: &TransactionId) -> Held {
         let held = self.open.remove(id).unwrap_or_default();
-        self.bytes -= held.messages.iter().map(|message| message.size).sum::<usize>();
+        self.bytes -= held.bytes;
         held
     }
 

@@ -23,7 +23,7 @@ fn only_its_owner_and_the_host_subscribe_to_a_private_destination() {
 
 #[test]
 fn other_destinations_are_refused() {
-    let unknown = ["jobs", "/queue/", "/temp-queue/", "/user/ann", "/user/queue/a", "/user/ann/temp-queue/a"];
+    let unknown = ["jobs", "/queue/", "/temp-queue/", "/user/ann", "/user/queue/", "/user/ann/temp-queue/a"];
     let long = format!("/queue/{}", "x".repeat(1018));
     for (destination, cause) in
         unknown.map(|name| (name, "unknown destination")).into_iter().chain([(&*long, "longer")])

@@ -12,3 +12,4 @@ mod random;
 mod replies;
 mod settling;
 mod shares;
+mod users;

@@ -23,6 +23,10 @@ pub async fn serve_http(broker: &Broker) -> SocketAddr {
     address
 }
 
+pub async fn enter(broker: &Broker, name: &str) -> Peer {
+    Peer::new(broker.stream()).log_in(name).await
+}
+
 pub struct Peer {
     pub stream: Box<dyn Transport>,
     decoder: Decoder,
@@ -78,6 +82,16 @@ impl Peer {
         let frame = self.next().await.expect("the broker has closed");
         assert_eq!(frame.command().as_str(), command, "{frame:?}");
         frame
+    }
+
+    pub async fn subscribe(&mut self, destination: &str) {
+        self.request(&format!("SUBSCRIBE\nid:{destination}\ndestination:{destination}"), "").await;
+    }
+
+    pub async fn expect_message(&mut self, body: &str) -> Frame {
+        let message = self.expect("MESSAGE").await;
+        assert_eq!(String::from_utf8_lossy(message.body()), body);
+        message
     }
 
     pub async fn expect_refusal(&mut self, cause: &str) -> Frame {

@@ -3,5 +3,10 @@
 mod harness;
 mod hooks;
 mod host;
+mod privacy;
+mod publishing;
+mod relay;
+mod routes;
+mod sockjs;
 mod streams;
 mod websocket;

@@ -1,0 +1,61 @@
+use std::time::{Duration, UNIX_EPOCH};
+
+use stomp_broker::Broker;
+
+use crate::harness::{check_secret, enter};
+
+#[tokio::test]
+async fn text_gets_a_content_type_and_mistakes_are_named() {
+    let broker = Broker::builder().queue_limit(1000).login(check_secret);
+    let mut alice = enter(&broker, "alice").await;
+    alice.subscribe("/topic/a").await;
+    broker.publish("/topic/a", "x").await.unwrap();
+    broker.publish("/topic/a", "x").header("content-type", "application/json").await.unwrap();
+    broker.publish("/topic/a", b"x").header("note", "a\nb:c").await.unwrap();
+    for expected in [Some("text/plain;charset=UTF-8"), Some("application/json"), None] {
+        let content_type = alice.expect_message("x").await.header("content-type").map(|text| text.to_string());
+        assert_eq!(content_type.as_deref(), expected);
+    }
+    broker.publish("/queue/full", vec![0; 1000]).await.unwrap();
+    for (publish, cause) in [
+        (broker.publish("/queue/full", ""), "is full"),
+        (broker.publish("news", ""), "unknown destination"),
+        (broker.publish("/topic/a", "").header("message-id", "1"), "the broker's own"),
+        (broker.publish("/topic/a", "").header("from ", "1"), "white space"),
+        (broker.publish("/topic/a", vec![0; 17 << 20]), "over the limit"),
+    ] {
+        let error = publish.await.unwrap_err();
+        assert!(error.to_string().contains(cause) && !error.may_have_arrived(), "{error}");
+    }
+    alice.request("UNSUBSCRIBE\nid:/topic/a", "").await;
+}
+
+#[tokio::test]
+async fn a_tight_loop_outruns_no_reader_and_waits_for_no_stalled_one() {
+    let broker = Broker::builder().queue_limit(1 << 20).login(check_secret);
+    let (mut reader, mut stalled) = (enter(&broker, "alice").await, enter(&broker, "bob").await);
+    reader.subscribe("/topic/*").await;
+    stalled.subscribe("/topic/a").await;
+    let reading = tokio::spawn(async move {
+        for _ in 0..500 {
+            reader.expect("MESSAGE").await;
+        }
+    });
+    for _ in 0..500 {
+        broker.publish("/topic/a", vec![0; 20_000]).await.unwrap();
+    }
+    reading.await.unwrap();
+    assert_eq!(broker.subscribers("/topic/a"), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_broker_supplies_the_time_for_expiry() {
+    let (broker, client) = Broker::with_client().await.unwrap();
+    let in_a_minute = (UNIX_EPOCH.elapsed().unwrap() + Duration::from_secs(60)).as_millis().to_string();
+    client.send("/queue/a", "").header("expires", in_a_minute).await.unwrap();
+    broker.publish("/queue/a", "").header("expiration", "20000").await.unwrap();
+    for depth in [2, 1, 0] {
+        assert_eq!(broker.depth("/queue/a"), depth);
+        tokio::time::sleep(Duration::from_secs(40)).await;
+    }
+}
