@@ -75,6 +75,11 @@ impl Router {
     fn try_publish(&mut self, audience: &Audience, message: &Message) -> Result<usize, Setback> {
         check_header_names(message)?;
         let (host, name) = (self.host(), name_in(message));
+        if self.reply_address(host, message)?.is_some() {
+            return Err(Setback::Refusal(
+                "reply-to names a reply queue, which needs a connection; use a client".into(),
+            ));
+        }
         self.session(host).last_frame_at = self.channels.now;
         match audience {
             Audience::Subscribers => {

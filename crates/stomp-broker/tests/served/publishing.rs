@@ -19,6 +19,7 @@ async fn text_gets_a_content_type_and_mistakes_are_named() {
     broker.publish("/queue/full", vec![0; 1000]).await.unwrap();
     for (publish, cause) in [
         (broker.publish("/queue/full", ""), "is full"),
+        (broker.publish("/topic/a", "").header("reply-to", "/temp-queue/a"), "needs a connection"),
         (broker.publish("news", ""), "unknown destination"),
         (broker.publish("/topic/a", "").header("message-id", "1"), "the broker's own"),
         (broker.publish("/topic/a", "").header("from ", "1"), "white space"),
