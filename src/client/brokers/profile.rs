@@ -261,6 +261,8 @@ pub(crate) struct Prefetch {
     pub(crate) max: u32,
     /// For a destination with this prefix it drops most of what waits beyond the limit, unless that is durable.
     pub(crate) lossy_prefix: Option<&'static str>,
+    /// Only an ack makes room again, so in `Auto` mode any limit would stop the subscription for good.
+    pub(crate) needs_acks: bool,
 }
 
 /// The windows and waits that suit a broker, for a driver. See [`Broker::pacing`].
@@ -282,7 +284,8 @@ pub(crate) const SERVLET_MESSAGE: WebSocket = Joins(8 << 10);
 const NO_SELECTOR: IgnoredHeader = ("selector", None, "RabbitMQ ignores a selector, and would deliver every message");
 const NO_BROWSER: IgnoredHeader =
     ("browser", Some("true"), "this broker ignores the header browser, and would consume the queue");
-const COUNT: Prefetch = Prefetch { header: "prefetch-count", unit: 1, max: u16::MAX as u32, lossy_prefix: None };
+const COUNT: Prefetch =
+    Prefetch { header: "prefetch-count", unit: 1, max: u16::MAX as u32, lossy_prefix: None, needs_acks: false };
 const JMS_ACKS: Acks = Acks { are_cumulative: false, nack: Nack::Drops, discard: AckFrame::Nack, ..PLAIN.acks };
 const JMS_SENDS: Sends =
     Sends { persistence: Persistence::OnOrOff, numeric_headers: "JMSXGroupSeq priority timestamp", ..PLAIN.sends };
@@ -419,6 +422,7 @@ const ACTIVEMQ: Profile = Profile {
             unit: 1,
             max: i16::MAX as u32,
             lossy_prefix: Some("/topic/"),
+            needs_acks: false,
         }),
         durable_header: Some(&"activemq.subscriptionName"),
         browser: Some(&("browser", "end")),
@@ -451,7 +455,13 @@ const ARTEMIS: Profile = Profile {
             in_subscribe: "subscription-type",
             value: "ANYCAST",
         }),
-        prefetch: Some(&Prefetch { header: "consumer-window-size", unit: 1024, max: i32::MAX as u32, ..COUNT }),
+        prefetch: Some(&Prefetch {
+            header: "consumer-window-size",
+            unit: 1024,
+            max: i32::MAX as u32,
+            needs_acks: true,
+            ..COUNT
+        }),
         ignored_headers: &[NO_BROWSER],
         ..PLAIN.destinations
     },

@@ -135,11 +135,15 @@ impl Subscription {
         ignored.map_or(Ok(()), |(.., why)| Err(Error::Unsupported(why)))
     }
 
-    /// A header of the caller's goes first, and a hint is left off where a limit loses messages.
+    /// A header of the caller's goes first, and a hint is left off where a limit loses messages. So is any limit that would stall.
     fn write_prefetch(&self, writer: &mut Writer<'_>, profile: &Profile) {
         let Some((count, prefetch)) = self.prefetch.zip(profile.destinations.prefetch) else { return };
         let is_lossy = prefetch.lossy_prefix.is_some_and(|prefix| self.destination.starts_with(prefix));
-        if !(self.headers.has(prefetch.header) || is_lossy && self.is_prefetch_a_hint && !self.is_durable(profile)) {
+        let would_stall = prefetch.needs_acks && self.mode == Some(AckMode::Auto);
+        if !(self.headers.has(prefetch.header)
+            || would_stall
+            || is_lossy && self.is_prefetch_a_hint && !self.is_durable(profile))
+        {
             writer.put(prefetch.header.as_bytes());
             writer.put_number(":", count.saturating_mul(prefetch.unit).min(prefetch.max).into(), "\n");
         }

@@ -138,3 +138,16 @@ pub async fn long_jobs(peer: Peer, kind: &str, count: usize) -> Result<()> {
     end_unbroken(&client).await?;
     if kind == "queue" { expect_stored(peer, &destination, &[]).await } else { Ok(()) }
 }
+
+/// Far more than the default prefetch, with no ack to make room.
+pub async fn without_acks(peer: Peer) -> Result<()> {
+    let (client, queue) = (connect(peer).await?, new_queue());
+    let mut messages = client.subscribe(&queue).mode(stomp_tokio::AckMode::Auto).await?;
+    for _ in 0..300 {
+        client.send(&queue, vec![b'x'; 2000]).unconfirmed().await?;
+    }
+    for _ in 0..300 {
+        next(&mut messages).await?;
+    }
+    Ok(client.shutdown().await?)
+}

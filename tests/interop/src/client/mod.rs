@@ -73,6 +73,9 @@ fn of_backlogs(peer: Peer) -> Vec<Case> {
     if peer.stores() && peer.broker == Broker::RabbitMq && !name.ends_with("-hidden") {
         cases.push(Case::new(name, "client: last acks, quorum", backlog::last_acks_of_a_quorum_queue(peer)));
     }
+    if peer.is_main() && peer.stores() {
+        cases.push(Case::new(name, "client: without acks", backlog::without_acks(peer)));
+    }
     if peer.is_main() && peer.broker == Broker::ActiveMq {
         cases.push(Case::new(name, "client: slow subscriber", backlog::slow_subscriber(peer)));
     }

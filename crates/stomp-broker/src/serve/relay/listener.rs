@@ -47,10 +47,7 @@ impl Listener<'_> {
     async fn run(&mut self) -> Infallible {
         let relay = self.relay;
         loop {
-            // Artemis opens its window again only for an ack, so with any other size it stops once that is used up.
-            let subscribe =
-                relay.client.subscribe(&relay.topic).mode(AckMode::Auto).header("consumer-window-size", "-1");
-            let cause = match subscribe.await {
+            let cause = match relay.client.subscribe(&relay.topic).mode(AckMode::Auto).await {
                 Ok(subscription) => tokio::select! {
                     cause = self.listen(subscription) => cause,
                     never = beat(relay) => match never {},
