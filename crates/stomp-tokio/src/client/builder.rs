@@ -4,6 +4,7 @@ use std::{fmt, io};
 
 use stomp_proto::client::Config;
 use stomp_proto::{Direction, Frame};
+use tokio::net::TcpSocket;
 use tokio::runtime;
 
 use super::Client;
@@ -11,7 +12,7 @@ use super::attempt::http_headers;
 use crate::engine::{Dialer, Headers, Plan, Settings, Target};
 #[cfg(feature = "tls-no-provider")]
 use crate::transport::TlsOptions;
-use crate::transport::UrlList;
+use crate::transport::{SocketHook, UrlList};
 use crate::{Attempt, BoxError, Error, Transport};
 
 /// The settings of a [`Client`]. Start with [`Client::builder`] or [`Client::with_connector`].
@@ -118,6 +119,22 @@ impl ClientBuilder {
         F: Future<Output = Result<Attempt, BoxError>> + Send + 'static,
     {
         self.dialer.hook = Some(Mutex::new(Box::new(move |attempt| Box::pin(hook(attempt)))));
+        self
+    }
+
+    /// Shows each socket to `hook` before it connects, as to bind it or to set an option. An error fails that address.
+    ///
+    /// What the hook returns is dropped when the socket closes. A client with a connector opens no socket itself.
+    pub fn on_socket<G: Send + 'static>(
+        mut self,
+        hook: impl Fn(&TcpSocket) -> io::Result<G> + Send + Sync + 'static,
+    ) -> Self {
+        let hook: SocketHook = Arc::new(move |socket| Ok(Box::new(hook(socket)?)));
+        for target in &mut self.dialer.targets {
+            if let Target::Url(endpoint) = target {
+                endpoint.set_socket_hook(hook.clone());
+            }
+        }
         self
     }
 

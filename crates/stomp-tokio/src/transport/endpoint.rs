@@ -8,7 +8,7 @@ use tokio::time::timeout;
 
 use super::failure::dial_error;
 use super::tcp::TcpDialer;
-use super::{Transport, configure_socket};
+use super::{SocketHook, Transport, configure_socket};
 use crate::Error;
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -110,6 +110,10 @@ impl Endpoint {
             return Err(Error::invalid(format_args!("the new URL must have the same transport as {self}")));
         }
         Ok(Self { uri, port, login, ..self.clone() })
+    }
+
+    pub(crate) fn set_socket_hook(&mut self, hook: SocketHook) {
+        self.tcp.hook = Some(hook);
     }
 
     /// A client connection whose output suits this transport. A login in the URL replaces that of `config`.

@@ -3,6 +3,7 @@
 mod endpoint;
 mod failover;
 mod failure;
+mod socket;
 mod tcp;
 #[cfg(feature = "tls-no-provider")]
 mod tls;
@@ -19,6 +20,7 @@ pub use endpoint::Endpoint;
 pub(crate) use endpoint::within_dial_time;
 pub(crate) use failover::Reconnects;
 pub(crate) use failure::tls_advice;
+pub(crate) use socket::SocketHook;
 #[cfg(feature = "tls-no-provider")]
 pub(crate) use tls::TlsOptions;
 pub(crate) use url_list::UrlList;

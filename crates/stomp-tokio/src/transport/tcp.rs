@@ -5,9 +5,11 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use tokio::net::{TcpStream, lookup_host};
+use tokio::net::lookup_host;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
+
+use super::socket::{Socket, SocketHook};
 
 /// How long an address has to itself before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(250);
@@ -17,32 +19,33 @@ const HEAD_START: Duration = Duration::from_millis(250);
 pub(super) struct TcpDialer {
     /// It is tried last the next time, since an address can take a connection and then drop all that follows.
     last_reached: Arc<Mutex<Option<SocketAddr>>>,
+    pub(super) hook: Option<SocketHook>,
 }
 
 impl TcpDialer {
-    pub(super) async fn connect(&self, host: &str, port: u16) -> io::Result<TcpStream> {
+    pub(super) async fn connect(&self, host: &str, port: u16) -> io::Result<Socket> {
         let addresses = alternate_families(lookup_host((host, port)).await?.collect());
         self.connect_to_any(addresses).await
     }
 
-    async fn connect_to_any(&self, mut addresses: Vec<SocketAddr>) -> io::Result<TcpStream> {
+    async fn connect_to_any(&self, mut addresses: Vec<SocketAddr>) -> io::Result<Socket> {
         let last_reached = || self.last_reached.lock().unwrap_or_else(PoisonError::into_inner);
         let last = *last_reached();
         if let Some(index) = addresses.iter().position(|&address| Some(address) == last) {
             addresses.rotate_left(index + 1);
         }
-        let socket = race(addresses).await?;
+        let socket = race(addresses, self.hook.clone()).await?;
         *last_reached() = socket.peer_addr().ok();
         Ok(socket)
     }
 }
 
 /// The first socket to connect, or the last error. Dropping the set closes the others.
-async fn race(addresses: Vec<SocketAddr>) -> io::Result<TcpStream> {
+async fn race(addresses: Vec<SocketAddr>, hook: Option<SocketHook>) -> io::Result<Socket> {
     let (mut waiting, mut running) = (addresses.into_iter(), JoinSet::new());
     let mut failure = io::Error::new(io::ErrorKind::NotFound, "the name has no address");
     loop {
-        running.extend(waiting.next().map(TcpStream::connect));
+        running.extend(waiting.next().map(|address| Socket::connect(address, hook.clone())));
         let patience = if waiting.len() == 0 { Duration::MAX } else { HEAD_START };
         let Ok(finished) = timeout(patience, running.join_next()).await else { continue };
         match finished.transpose()? {
@@ -62,7 +65,7 @@ fn alternate_families(addresses: Vec<SocketAddr>) -> Vec<SocketAddr> {
 
 #[cfg(test)]
 mod tests {
-    use tokio::net::{TcpListener, TcpSocket};
+    use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
     use super::*;
 
@@ -106,7 +109,7 @@ mod tests {
     #[tokio::test]
     async fn the_cause_is_kept_when_every_address_fails() {
         let ((_first, one), (_second, other)) = (bound(), bound());
-        assert_eq!(race(vec![one, other]).await.unwrap_err().kind(), io::ErrorKind::ConnectionRefused);
+        assert_eq!(race(vec![one, other], None).await.unwrap_err().kind(), io::ErrorKind::ConnectionRefused);
     }
 
     #[test]

@@ -36,6 +36,24 @@ async fn tasks_on_several_threads_lose_nothing_through_cuts() {
     assert!(client.stats().reconnects >= 10, "{:?}", client.stats());
 }
 
+#[tokio::test]
+async fn what_the_socket_hook_returns_lives_as_long_as_each_socket() {
+    let ((listener, port), broker) = (listen().await, Broker::anonymous());
+    tokio::spawn(broker.serve(listener));
+    let (seen, mut guards) = tokio::sync::mpsc::unbounded_channel();
+    let builder = Client::builder([format!("tcp://127.0.0.1:{port}")]).on_socket(move |_| {
+        let guard = std::sync::Arc::new(());
+        seen.send(std::sync::Arc::downgrade(&guard)).unwrap();
+        Ok(guard)
+    });
+    let client = builder.connect().await.unwrap();
+    let first = guards.recv().await.unwrap();
+    assert_eq!(first.strong_count(), 1);
+    client.reconnect();
+    let second = guards.recv().await.unwrap();
+    assert_eq!((first.strong_count(), second.strong_count()), (0, 1));
+}
+
 /// What the kernel has taken counts as sent, so on a slow link a receipt's wait would start megabytes too early.
 #[cfg(target_os = "linux")]
 #[tokio::test]

@@ -8,7 +8,6 @@ use std::io;
 use std::sync::Arc;
 
 use tokio::io::BufReader;
-use tokio::net::TcpStream;
 use tokio::task::spawn_blocking;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
@@ -20,6 +19,7 @@ use tokio_rustls::rustls::sign::SingleCertAndKey;
 
 pub(super) use self::advice::advice;
 use self::trust::Verifier;
+use super::socket::Socket;
 use crate::{BoxError, Endpoint, Error, ErrorKind};
 
 /// Whom to trust and how to identify ourselves, in PEM.
@@ -100,7 +100,7 @@ impl TlsOptions {
 }
 
 impl Tls {
-    pub(super) async fn connect(&self, host: &str, socket: TcpStream) -> io::Result<TlsStream<BufReader<TcpStream>>> {
+    pub(super) async fn connect(&self, host: &str, socket: Socket) -> io::Result<TlsStream<BufReader<Socket>>> {
         let connector = match &self.connector {
             Some(connector) => connector.clone(),
             // Reading them for each attempt picks up a renewed root.
