@@ -33,10 +33,11 @@ build_c() {
     compile misuse c/tests/misuse.c
 }
 
+# build_python PROFILE
 build_python() {
   install_python_tools &&
     rm -rf "$out/wheel" &&
-    maturin build -q --locked -m python/Cargo.toml -i "$out/venv/bin/python" -o "$out/wheel" &&
+    maturin build -q --locked --profile "$1" -m python/Cargo.toml -i "$out/venv/bin/python" -o "$out/wheel" &&
     pip install -q --disable-pip-version-check --no-index --force-reinstall "$out"/wheel/*.whl
 }
 

@@ -26,8 +26,13 @@ pub struct Transaction(pub TransactionId);
 pub struct AckToken(pub client::AckToken);
 
 pub fn raise(error: Error) -> PyErr {
+    exception(error.code(), &error.to_string())
+}
+
+/// An instance of the class in `errors.py` that has this code.
+pub fn exception(code: &str, text: &str) -> PyErr {
     Python::attach(|py| {
-        let made = py.import("stomp_proto.errors")?.call_method1("_make", (error.code(), error.to_string()))?;
+        let made = py.import("stomp_proto.errors")?.call_method1("_make", (code, text))?;
         Ok(PyErr::from_value(made))
     })
     .unwrap_or_else(|failure| failure)
@@ -53,7 +58,7 @@ pub fn body(value: &Bound<'_, PyAny>) -> PyResult<PyBackedBytes> {
     }
 }
 
-fn items<'py>(value: &Bound<'py, PyAny>) -> PyResult<impl Iterator<Item = PyResult<Bound<'py, PyAny>>> + use<'py>> {
+pub fn items<'py>(value: &Bound<'py, PyAny>) -> PyResult<impl Iterator<Item = PyResult<Bound<'py, PyAny>>> + use<'py>> {
     match value.cast::<PyMapping>() {
         Ok(mapping) => mapping.items()?.try_iter(),
         Err(_) => value.try_iter(),

@@ -1,7 +1,8 @@
 //! Received frames. Headers and bodies become Python objects only when they are read.
 
+use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyString};
+use pyo3::types::{PyBytes, PyDict, PyString};
 use stomp_proto::{SubscriptionId, Text, client};
 
 use crate::arguments::{AckToken, Subscription};
@@ -11,10 +12,37 @@ use crate::arguments::{AckToken, Subscription};
 pub struct Frame(pub stomp_proto::Frame);
 
 /// Brokers pass on headers that are not UTF-8, and this keeps their bytes.
-fn decode<'py>(py: Python<'py>, text: Text<'_>) -> PyResult<Bound<'py, PyString>> {
+pub fn decode<'py>(py: Python<'py>, text: Text<'_>) -> PyResult<Bound<'py, PyString>> {
     let bytes = text.to_bytes();
     PyString::from_bytes(py, &bytes)
         .or_else(|_| PyString::from_encoded_object(&PyBytes::new(py, &bytes), Some(c"utf-8"), Some(c"surrogateescape")))
+}
+
+/// Of a name that is repeated, the first value counts.
+pub fn header_dict<'py>(py: Python<'py>, frame: &stomp_proto::Frame) -> PyResult<Bound<'py, PyDict>> {
+    let headers = PyDict::new(py);
+    for (name, value) in frame.headers() {
+        let name = header_name(py, name)?;
+        if !headers.contains(&name)? {
+            headers.set_item(name, decode(py, value)?)?;
+        }
+    }
+    Ok(headers)
+}
+
+/// The names that most messages have are made and hashed only once.
+fn header_name<'py>(py: Python<'py>, name: Text<'_>) -> PyResult<Bound<'py, PyString>> {
+    let usual = match &*name.to_bytes() {
+        b"ack" => intern!(py, "ack"),
+        b"content-length" => intern!(py, "content-length"),
+        b"content-type" => intern!(py, "content-type"),
+        b"destination" => intern!(py, "destination"),
+        b"message-id" => intern!(py, "message-id"),
+        b"redelivered" => intern!(py, "redelivered"),
+        b"subscription" => intern!(py, "subscription"),
+        _ => return decode(py, name),
+    };
+    Ok(usual.clone())
 }
 
 #[pymethods]

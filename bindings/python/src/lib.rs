@@ -1,18 +1,26 @@
-//! A Python binding of the client role. Exceptions and the rarer events are classes in `stomp_proto/`.
+//! The native half of the Python package: the sans-IO `Connection`, and what the clients in `stomp_proto/` stand on.
+#![forbid(unsafe_code)]
 
 mod arguments;
+mod broker;
+mod client;
 mod connection;
 mod event;
 mod frame;
 mod inspect;
+mod runtime;
 
-#[pyo3::pymodule]
+// What a fork's child finds locked stays locked, and the GIL keeps every handle's mutex free at that moment.
+#[pyo3::pymodule(gil_used = true)]
 mod _native {
     #[pymodule_export]
     use crate::{
         arguments::{AckToken, Subscription, Transaction},
+        broker::TestBroker,
+        client::{Batch, Connector, Inbox, Question, Questions, Received, Session, StatusWatch, WorkerRun},
         connection::Connection,
         frame::{Frame, Message},
         inspect::Stats,
+        runtime::{Bell, Call, after_fork, begin_exit, flush_all, take_records, trace_frames, wait_for_records},
     };
 }

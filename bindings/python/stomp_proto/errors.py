@@ -1,10 +1,86 @@
-"""Why a call was refused. A refused call writes nothing, and only `CannotSettleError` changes anything."""
+"""Why a call failed.
+
+`Client` and `AsyncClient` raise the kinds from `InvalidError` to `UnsupportedError`. `Connection` raises that last one
+and those after it. A call that it refuses writes nothing, and only `CannotSettleError` changes anything.
+"""
+
+from collections.abc import Sequence
+
+from ._native import Frame
 
 
 class StompError(Exception):
     """The base of every kind. `code` is the kind's stable name."""
 
     code: str
+    frame: Frame | None = None
+    """The broker's ERROR frame, if one is behind this."""
+    unconfirmed: Sequence[int] = ()
+    """After `send_many`, the indices of the bodies that have failed or were not sent."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # Process pools pickle exceptions, which a frame does not allow. The text has the broker's words too.
+        return type(self), self.args, {**vars(self), "frame": None}
+
+
+class InvalidError(StompError):
+    """A URL, a header or the call itself cannot be used. Nothing was sent, and repeating it will not help."""
+
+    code = "invalid"
+
+
+class ConnectError(StompError):
+    """There is no connection: DNS, TCP, TLS or the handshake failed, or the client has given up reconnecting."""
+
+    code = "connect"
+
+
+class RefusedError(StompError):
+    """The broker said no, to a login, a send, a subscription or a commit. `frame` has its words."""
+
+    code = "refused"
+
+
+class NotSentError(StompError):
+    """The call certainly had no effect, so it is safe to repeat."""
+
+    code = "not-sent"
+
+
+class UnknownOutcomeError(StompError):
+    """The call may or may not have had its effect. Repeating it risks a duplicate, not a loss."""
+
+    code = "unknown"
+
+
+class NoReplyError(StompError):
+    """A request went out, and no reply came in time or before the connection ended."""
+
+    code = "no-reply"
+
+
+class BufferOverflowError(StompError):
+    """A subscription was ended because its unread messages held up the rest of the connection, or cost it."""
+
+    code = "overflow"
+
+
+class UnreadableError(StompError):
+    """A message could not be read, and that ended its subscription, or failed its request or a cumulative ack."""
+
+    code = "unreadable"
+
+
+class EndedError(StompError):
+    """A subscription was removed, or was waited for after its end."""
+
+    code = "ended"
+
+
+class UnsupportedError(StompError):
+    """This broker would drop the message or ignore what the call asks for. Nothing was sent."""
+
+    code = "unsupported"
 
 
 class InvalidSettingError(StompError):
@@ -143,12 +219,6 @@ class CoversUnreadableError(StompError):
     """The broker's cumulative ack would settle an unreadable message along with the others."""
 
     code = "covers-unreadable"
-
-
-class UnsupportedError(StompError):
-    """The broker would drop the message or ignore a header."""
-
-    code = "unsupported"
 
 
 class QueueGoneError(StompError):

@@ -1,0 +1,185 @@
+"""Runs the handlers of the Rust worker, which decides what runs when, and what is acked, retried or dead-lettered."""
+
+import asyncio
+import inspect
+import logging
+from collections.abc import Awaitable, Callable, Hashable
+from functools import partial
+from typing import Any, Self
+
+from . import _native
+from ._base import cleaning_up
+from ._delivery import AsyncDelivery, BaseDelivery, Delivery
+from ._loop import finish
+from ._options import WorkerOptions
+from ._process import start_thread
+
+_log = logging.getLogger("stomp_proto.worker")
+
+
+class BaseWorker:
+    def __init__(
+        self, inbox: _native.Inbox, handler: Callable[[Any], object], options: WorkerOptions, kind: type[BaseDelivery]
+    ) -> None:
+        # Calling a generator would do none of its work, and the message would be acked.
+        if inspect.isgeneratorfunction(handler) or inspect.isasyncgenfunction(handler) or not callable(handler):
+            raise TypeError("the handler must be a function that takes a message, and no generator")
+        if callable(key_of := options.get("order_by")):
+            options = {**options, "order_by": partial(_hash_of_key, key_of, kind)}
+        self._run = inbox.worker(options)
+        self._concurrency = options.get("concurrency") or 1
+
+    def stop(self) -> None:
+        """Has `run` start nothing new, and return once the running handlers are finished and acked.
+
+        It does not wait. Any thread can call it, and so can a handler or a signal's handler.
+        """
+        self._run.stop()
+
+
+def _hash_of_key(key_of: Callable[[Any], Hashable], kind: type[BaseDelivery], received: _native.Received) -> int | None:
+    message = kind(received)
+    try:
+        return hash(key_of(message))
+    except Exception:  # noqa: BLE001 - the message is still handled
+        _log.warning("order_by has failed on %r, which keeps no order", message, exc_info=True)
+        return None
+
+
+def _fail(question: _native.Question, message: BaseDelivery, error: BaseException) -> None:
+    _log.warning("the handler has failed on %r", message, exc_info=error)
+    question.fail(f"{type(error).__name__}: {error}")
+
+
+class Worker(BaseWorker):
+    """Calls a handler for each message, and acks the message when the handler returns.
+
+    An exception is a failed attempt, and after the last one the message goes to a dead-letter queue. A message can
+    come twice, so the work must be safe to repeat. As a context manager it runs in the background until the block ends.
+    """
+
+    def __init__(self, inbox: _native.Inbox, handler: Callable[[Delivery], object], options: WorkerOptions) -> None:
+        if inspect.iscoroutinefunction(handler):
+            raise TypeError("an async handler needs an AsyncClient")
+        super().__init__(inbox, handler, options, Delivery)
+        self._handler = handler
+        self._failures: list[BaseException] = []
+
+    def run(self) -> None:
+        """Works until `stop` or the client's close. Handlers run on this thread, and on `concurrency - 1` others.
+
+        Ctrl-C ends it at once, and the messages whose handlers have not returned stay with the broker.
+        """
+        self._work(*self._run.start())
+        self._raise_failure()
+
+    def _work(self, run: "_native.Call[object]", jobs: "_native.Questions[_native.Received]") -> None:
+        # It has a thread of its own, so that acks and retries do not wait for a handler.
+        driver = start_thread("worker", self._guarded, run.wait)
+        try:
+            for _ in range(self._concurrency - 1):
+                start_thread("handler", self._guarded, self._serve, jobs)
+            self._serve(jobs)
+        finally:
+            self._run.abort()
+            driver.join()
+
+    def _serve(self, jobs: "_native.Questions[_native.Received]") -> None:
+        while job := jobs.next().wait():
+            self._handle(*job)
+            # A message that is kept would keep its subscription.
+            del job
+
+    def _handle(self, received: _native.Received, question: _native.Question) -> None:
+        message = Delivery(received)
+        try:
+            result = self._handler(message)
+        except Exception as error:  # noqa: BLE001 - it is a failed attempt
+            _fail(question, message, error)
+        else:
+            if inspect.iscoroutine(result):
+                result.close()
+                raise TypeError("the handler has returned a coroutine, which needs an AsyncClient")
+            question.succeed()
+
+    def _guarded(self, work: Callable[..., object], *arguments: object) -> None:
+        try:
+            work(*arguments)
+        except BaseException as failure:  # noqa: BLE001 - the owner's thread raises it
+            self._failures.append(failure)
+            self._run.abort()
+
+    def _raise_failure(self) -> None:
+        if self._failures:
+            raise self._failures[0]
+
+    def __enter__(self) -> Self:
+        self._background = start_thread("handler", self._guarded, self._work, *self._run.start())
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.stop()
+        try:
+            self._background.join()
+        finally:
+            self._run.abort()
+        with cleaning_up(after=error):
+            self._raise_failure()
+
+
+class AsyncWorker(BaseWorker):
+    """`Worker` for asyncio. Under `async with` it runs in the background until the block ends."""
+
+    def __init__(
+        self, inbox: _native.Inbox, handler: Callable[[AsyncDelivery], Awaitable[object]], options: WorkerOptions
+    ) -> None:
+        super().__init__(inbox, handler, options, AsyncDelivery)
+        self._handler = handler
+
+    async def run(self) -> None:
+        """Works until `stop` or the client's close, with a task for each of `concurrency` handlers.
+
+        Cancelling it cancels the handlers, and their messages stay with the broker.
+        """
+        run, jobs = self._run.start()
+        driver = asyncio.create_task(finish(run))
+        handlers = [asyncio.create_task(self._serve(jobs)) for _ in range(self._concurrency)]
+        try:
+            await asyncio.wait([driver, *handlers], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            self._run.abort()
+            for task in handlers:
+                task.cancel()
+            outcomes = await asyncio.gather(driver, *handlers, return_exceptions=True)
+        for outcome in outcomes:
+            if isinstance(outcome, BaseException) and not isinstance(outcome, asyncio.CancelledError):
+                raise outcome
+
+    async def _serve(self, jobs: "_native.Questions[_native.Received]") -> None:
+        while job := await finish(jobs.next()):
+            await self._handle(*job)
+            del job
+
+    async def _handle(self, received: _native.Received, question: _native.Question) -> None:
+        message = AsyncDelivery(received)
+        try:
+            result: object = self._handler(message)
+            if inspect.isawaitable(result):
+                await result
+        except (Exception, asyncio.CancelledError) as error:
+            # A handler also gets CancelledError from awaiting something that was cancelled, which is its own failure.
+            task = asyncio.current_task()
+            if task and task.cancelling():
+                raise
+            _fail(question, message, error)
+        else:
+            question.succeed()
+
+    async def __aenter__(self) -> Self:
+        self._background = asyncio.create_task(self.run())
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.stop()
+        with cleaning_up(after=error):
+            await self._background
