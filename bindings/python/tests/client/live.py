@@ -37,7 +37,8 @@ class Live(unittest.TestCase):
 
     def test_sends_arrive_in_order_and_acks_consume(self):
         self.client.send(self.queue, "grüß", headers={"note": "a:b"})
-        self.client.send(self.queue, "unconfirmed", confirm=False)
+        # ActiveMQ orders persistent messages apart from the others, and only a confirmed send is so by default.
+        self.client.send(self.queue, "unconfirmed", confirm=False, headers={"persistent": True})
         self.client.send_many(self.queue, numbers(300))
         first, *rest = drain(self.client, self.queue, 302)
         self.assertEqual((first.text, first.headers["note"]), ("grüß", "a:b"))
@@ -86,8 +87,10 @@ class Live(unittest.TestCase):
         self.client.send(self.queue, "text", headers={"a": "b"}, text=True)
         consumer = self.client.subscribe(self.queue, selector="a = 'b'", ack="auto")
         binary, text = consumer.receive(PATIENCE), consumer.receive(PATIENCE)
-        # Both brokers give only a BytesMessage a length.
-        self.assertEqual((binary.header("content-length"), text.header("content-length")), ("5", None))
+        self.assertEqual((binary.text, text.text), ("bytes", "text"))
+        if self.client.broker == "activemq":
+            # It gives only a BytesMessage a length.
+            self.assertEqual((binary.header("content-length"), text.header("content-length")), ("5", None))
         self.assertGreater(int(binary.headers["expires"]), 0)
         self.assert_left(self.queue, ["other"])
 

@@ -164,7 +164,8 @@ class Receiving(WithBroker):
     def test_an_unreadable_message_can_be_discarded(self):
         self.client.send_many(QUEUE, ["x" * 5000, "small"])
         with Client(self.broker.url, settings={"limits": (1000, 1000)}) as client:
-            message = client.subscribe(QUEUE, discard_unreadable=True).receive(PATIENCE)
+            consumer = client.subscribe(QUEUE, discard_unreadable=True)
+            message = consumer.receive(PATIENCE)
             message.ack()
         self.assertEqual((message.text, self.broker.depth(QUEUE)), ("small", 0))
 
