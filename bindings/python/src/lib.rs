@@ -10,7 +10,7 @@ mod frame;
 mod inspect;
 mod runtime;
 
-// What a fork's child finds locked stays locked, and the GIL keeps every handle's mutex free at that moment.
+// The package counts on the GIL: no other Python thread is inside a call when one forks.
 #[pyo3::pymodule(gil_used = true)]
 mod _native {
     #[pymodule_export]

@@ -48,7 +48,9 @@ impl Bell {
         let shared = self.0.get()?;
         // The read comes first: a key that is queued after it is either taken now or writes another byte.
         _ = (&shared.reader).read(&mut [0; 64]);
-        Ok(mem::take(&mut lock(&shared.keys)))
+        let keys = mem::take(&mut *lock(&shared.keys));
+        self.0.process.linger.expect_tasks(keys.len());
+        Ok(keys)
     }
 }
 

@@ -6,6 +6,7 @@
 mod bell;
 mod call;
 mod exit;
+mod linger;
 mod log;
 mod process;
 mod sockets;

@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use tokio::runtime::{Builder, Handle};
 
 use super::exit::Clients;
+use super::linger::Linger;
 use super::log::Records;
 use super::sockets::Sockets;
 use crate::arguments::exception;
@@ -17,6 +18,7 @@ pub struct Process {
     runtime: OnceLock<Handle>,
     pub sockets: Sockets,
     pub clients: Clients,
+    pub(super) linger: Linger,
     pub(super) records: Records,
     /// The thread that runs the interpreter's exit, once that has begun.
     pub(super) exiting: OnceLock<ThreadId>,
@@ -35,12 +37,12 @@ impl Process {
     }
 
     /// The I/O thread's runtime. The first call starts it, so importing the package starts no thread.
-    pub fn runtime(&self) -> io::Result<&Handle> {
+    pub fn runtime(&'static self) -> io::Result<&'static Handle> {
         if let Some(handle) = self.runtime.get() {
             return Ok(handle);
         }
         super::log::install();
-        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let runtime = Builder::new_current_thread().enable_all().on_thread_unpark(|| self.linger.pause()).build()?;
         let handle = runtime.handle().clone();
         thread::Builder::new()
             .name("stomp-proto-io".into())

@@ -131,6 +131,13 @@ class Receiving(WithBroker):
         self.assertEqual((list(consumer), self.broker.subscribers(QUEUE)), ([], 0))
         self.assertRaises(errors.EndedError, consumer.receive, 0)
 
+    def test_an_infinite_time_is_no_limit(self):
+        forever = float("inf")
+        with Client(self.broker.url, timeout=forever, shutdown_timeout=forever) as client:
+            consumer = client.subscribe(QUEUE, ack="auto", timeout=forever)
+            threading.Timer(0.05, client.send, [QUEUE, "late"], {"timeout": forever, "ttl": forever}).start()
+            self.assertEqual(consumer.receive(forever).text, "late")
+
     def test_the_prefetch_holds_and_a_loop_that_is_left_unsubscribes(self):
         self.client.send_many(QUEUE, numbers(10))
         for message in self.client.subscribe(QUEUE, prefetch=3):

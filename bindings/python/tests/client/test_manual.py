@@ -7,7 +7,7 @@ from pathlib import Path
 
 from support import PATIENCE, WithBroker, python, run_python
 
-MANUAL = (Path(__file__).parents[4] / "docs/python.md").read_text()
+MANUAL = (Path(__file__).resolve().parents[4] / "docs/python.md").read_text()
 FIRST, ASYNCIO, WORKER, TOKEN = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
 
 
