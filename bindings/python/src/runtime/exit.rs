@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{FutureExt, join_all};
 use pyo3::prelude::*;
 use stomp_tokio::{Client, Status};
 use tokio::sync::watch;
@@ -58,8 +58,7 @@ impl Clients {
                 Err(_) => tracing::warn!("a client was open at exit, and its last acks and sends were not confirmed"),
             }
         });
-        let all = join_all(each);
-        Call::new(async { Ok(drop(all.await)) })
+        Call::new(join_all(each).map(|_| Ok(())))
     }
 }
 
