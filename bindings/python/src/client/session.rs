@@ -36,7 +36,9 @@ impl Session {
     }
 
     fn send_many(&self, destination: String, contents: Vec<Value<'_>>, options: &Keywords<'_>) -> PyResult<Call> {
-        let bodies = contents.iter().map(body).collect::<PyResult<_>>()?;
+        // Millions of bodies take longer than Ctrl-C may wait.
+        let read = |content: &Value<'_>| content.py().check_signals().and_then(|()| body(content));
+        let bodies = contents.iter().map(read).collect::<PyResult<_>>()?;
         Ok(Call::new(send_many(self.client()?, destination, bodies, SendOptions::of_send(options)?)))
     }
 

@@ -260,9 +260,10 @@ class Fork(WithBroker):
     def test_the_broker_notices_a_dead_parent_while_its_child_lives(self):
         self.client.send(QUEUE, "held")
         program = """
-            import os, sys
+            import os, sys, warnings
             from stomp_proto import Client
 
+            warnings.simplefilter("ignore", DeprecationWarning)
             job = next(Client(sys.argv[1], heart_beat=(0, 0)).subscribe("/queue/jobs"))
             if os.fork() == 0:
                 print("forked", flush=True)
