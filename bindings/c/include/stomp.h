@@ -58,6 +58,8 @@ typedef enum {
   // The broker would drop the message or ignore a header.
   STOMP_STATUS_UNSUPPORTED,
   STOMP_STATUS_QUEUE_GONE,
+  // A durable subscription lacks a client id, a name or a topic.
+  STOMP_STATUS_INVALID_DURABLE,
 } StompStatus;
 
 // What came of an ack, a nack or a discard.
@@ -159,6 +161,12 @@ typedef struct {
   uint64_t opaque[3];
 } StompTransaction;
 
+// A time to live, and the time since 1970 at which it starts, both in milliseconds.
+typedef struct {
+  uint64_t ttl;
+  uint64_t unix_time;
+} StompTtl;
+
 // Extras for one command. All zeroes is none, and so is a NULL in place of the struct.
 typedef struct {
   const StompHeader *headers;
@@ -173,6 +181,12 @@ typedef struct {
   bool without_content_length;
   // Limits how many unacked messages the broker sends to a subscription.
   const uint32_t *prefetch;
+  // Makes a subscription durable under this name. It needs the setting "client_id".
+  const StompBytes *durable;
+  // Limits a subscription to the messages that match this JMS selector.
+  const StompBytes *selector;
+  // Has the broker drop a sent message that it has not delivered in time.
+  const StompTtl *ttl;
 } StompOptions;
 
 // A subscription on one connection. It outlives stomp_reconnect.
@@ -256,7 +270,7 @@ StompStatus stomp_subscribe(StompConnection *connection,
                             const StompOptions *options,
                             StompSubscription *subscription);
 
-// stomp_subscribe under an id of the caller's, as durable subscriptions need.
+// stomp_subscribe under an id of the caller's.
 StompStatus stomp_subscribe_as(StompConnection *connection,
                                StompBytes id,
                                StompBytes destination,
@@ -271,6 +285,15 @@ StompStatus stomp_unsubscribe(StompConnection *connection,
 
 // Unsubscribes by id, also one that was never used here.
 StompStatus stomp_unsubscribe_id(StompConnection *connection, StompBytes id, const StompOptions *options);
+
+// Removes a durable subscription with its backlog. A receipt is confirmed too if there was none.
+StompStatus stomp_remove_durable(StompConnection *connection,
+                                 StompBytes topic,
+                                 StompBytes name,
+                                 const StompOptions *options);
+
+// Asks for a RECEIPT event with this tag, which shows that the broker has read all that was queued before.
+StompStatus stomp_flush(StompConnection *connection, uint64_t tag);
 
 // Tells the broker that a message was consumed. `settled` may be NULL.
 StompStatus stomp_ack(StompConnection *connection,
