@@ -84,23 +84,17 @@ class WithAsyncClient(unittest.IsolatedAsyncioTestCase):
         self.client = await self.enterAsyncContext(AsyncClient(self.broker.url, timeout=PATIENCE, **QUICKLY))
 
 
-class Server:
-    """Answers each frame with what `answer(command, headers)` returns, and records frames and heart-beats."""
+class Listener:
+    """Runs `_serve` on a thread for each connection, until the test ends."""
 
-    CONNECTED = b"CONNECTED\nversion:1.2\nheart-beat:0,100\n\n\0"
-
-    def __init__(self, test, answer=lambda command, headers: b"", connected=CONNECTED):
-        self.answer, self.connected, self.frames, self.beats = answer, connected, [], []
+    def __init__(self, test):
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"tcp://127.0.0.1:{self.listener.getsockname()[1]}"
         self.sockets = [self.listener]
         threading.Thread(target=self._accept, daemon=True).start()
-        test.addCleanup(self._close)
+        test.addCleanup(self.close)
 
-    def commands(self):
-        return [command for command, _ in self.frames]
-
-    def _close(self):
+    def close(self):
         for each in self.sockets:
             with suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)
@@ -111,6 +105,40 @@ class Server:
             while True:
                 self.sockets.append(self.listener.accept()[0])
                 threading.Thread(target=self._serve, args=self.sockets[-1:], daemon=True).start()
+
+
+class SlowLink(Listener):
+    """Leads to a broker, and takes so little at a time that a client's output waits in the client."""
+
+    def __init__(self, test, broker):
+        super().__init__(test)
+        self.listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 15)
+        self.port = broker.port
+
+    def _serve(self, near):
+        self.sockets.append(far := socket.create_connection(("127.0.0.1", self.port)))
+        threading.Thread(target=self._copy, args=(far, near), daemon=True).start()
+        self._copy(near, far)
+
+    def _copy(self, source, target):
+        with suppress(OSError):
+            while data := source.recv(1 << 14):
+                target.sendall(data)
+                time.sleep(0.004)
+            target.shutdown(socket.SHUT_WR)
+
+
+class Server(Listener):
+    """Answers each frame with what `answer(command, headers)` returns, and records frames and heart-beats."""
+
+    CONNECTED = b"CONNECTED\nversion:1.2\nheart-beat:0,100\n\n\0"
+
+    def __init__(self, test, answer=lambda command, headers: b"", connected=CONNECTED):
+        self.answer, self.connected, self.frames, self.beats = answer, connected, [], []
+        super().__init__(test)
+
+    def commands(self):
+        return [command for command, _ in self.frames]
 
     def _serve(self, peer):
         pending = b""

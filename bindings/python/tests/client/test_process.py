@@ -14,6 +14,7 @@ from support import (
     PATIENCE,
     QUEUE,
     Server,
+    SlowLink,
     WithBroker,
     drain,
     eventually,
@@ -63,7 +64,7 @@ class Signals(unittest.TestCase):
         for name, call in calls.items():
             with self.subTest(name):
                 delays[name] = self.delay_of_interrupt(call)
-        server._close()
+        server.close()
         with suppress(errors.StompError):
             client.close()
         if IS_LONG:
@@ -135,15 +136,17 @@ class Exit(WithBroker):
         from stomp_proto import AsyncClient, Client
 
         def take(client):
-            for message in itertools.islice(client.subscribe("/queue/jobs"), 50):
-                message.ack()
+            messages = list(itertools.islice(client.subscribe("/queue/jobs"), 50))
             client.send_many("/queue/last", ["x" * 20000] * 50, confirm=False)
+            for message in messages:
+                message.ack()
     """
 
     def assert_all_arrives(self, ending):
+        link = SlowLink(self, self.broker)
         for _ in range(ROUNDS):
             self.client.send_many(QUEUE, numbers(50))
-            self.assert_silent_success(run_python(self.TAKE.rstrip(" ") + ending, self.broker.url))
+            self.assert_silent_success(run_python(self.TAKE.rstrip(" ") + ending, link.url))
             self.assertEqual((self.broker.depth(QUEUE), self.broker.purge("/queue/last")), (0, 50))
 
     def test_with_a_client_that_is_open(self):
