@@ -1,12 +1,13 @@
 """The messages that the clients receive."""
 
-from typing import Literal, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from ._loop import finish
 from ._native import Received
 from ._options import Body, SendOptions
 
-_Settled: TypeAlias = Literal["queued", "not-needed", "expired"]
+if TYPE_CHECKING:
+    from ._native import _Settled
 
 
 class BaseDelivery(Received):
@@ -37,7 +38,7 @@ class Delivery(BaseDelivery):
 
     __slots__ = ()
 
-    def ack(self) -> _Settled:
+    def ack(self) -> "_Settled":
         """Tells the broker that the message is dealt with, and returns once that is queued.
 
         After a reconnect it returns "expired", and a queue delivers the message again.
@@ -48,11 +49,11 @@ class Delivery(BaseDelivery):
         """Acks, and waits for the broker's confirmation. If this returns, the message does not come again."""
         self._ack_confirmed().wait()
 
-    def nack(self) -> _Settled:
+    def nack(self) -> "_Settled":
         """Asks the broker to deliver the message again. It raises `UnsupportedError` where it would be dropped."""
         return self._nack()
 
-    def discard(self) -> _Settled:
+    def discard(self) -> "_Settled":
         """Tells the broker to drop the message, or to move it to its dead-letter queue."""
         return self._discard()
 
@@ -66,7 +67,7 @@ class AsyncDelivery(BaseDelivery):
 
     __slots__ = ()
 
-    async def ack(self) -> _Settled:
+    async def ack(self) -> "_Settled":
         """Tells the broker that the message is dealt with, as `Delivery.ack` does."""
         return self._ack()
 
@@ -74,11 +75,11 @@ class AsyncDelivery(BaseDelivery):
         """Acks, and waits for the broker's confirmation. If this returns, the message does not come again."""
         await finish(self._ack_confirmed())
 
-    async def nack(self) -> _Settled:
+    async def nack(self) -> "_Settled":
         """Asks the broker to deliver the message again, as `Delivery.nack` does."""
         return self._nack()
 
-    async def discard(self) -> _Settled:
+    async def discard(self) -> "_Settled":
         """Tells the broker to drop the message, or to move it to its dead-letter queue."""
         return self._discard()
 
