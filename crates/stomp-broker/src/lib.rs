@@ -21,7 +21,7 @@ mod terms;
 pub use channels::DestinationStats;
 pub use destination::User;
 pub use router::{Audience, ClientId, Router};
-pub use rules::{Action, RouteMatch, Rules};
+pub use rules::{Action, Param, RouteMatch, Rules};
 #[cfg(feature = "tokio")]
 pub use serve::{BoxError, Broker, Builder, Call, IntoBody, Login, Peer, Publish, PublishError, Request, Session};
 pub use session::{Job, Work};

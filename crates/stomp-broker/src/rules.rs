@@ -3,9 +3,13 @@
 use std::borrow::Cow;
 
 use percent_encoding::percent_decode_str;
+use smallvec::{SmallVec, smallvec};
 
-use crate::destination::{Kind, REPLY_PREFIX, USER_PREFIX, is_under};
+use crate::destination::{Destination, Kind, REPLY_PREFIX, USER_PREFIX, is_under};
 use crate::patterns::is_pattern;
+
+/// A name nearly always has just one.
+pub(crate) type Readings<T> = SmallVec<[T; 1]>;
 
 /// What a client wants to do with a destination.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,8 +44,20 @@ pub struct Rules {
 pub struct RouteMatch {
     /// How many routes were added before it.
     pub route: usize,
-    /// The names and the percent-decoded values of its parameters.
-    pub params: Vec<(String, String)>,
+    /// Its parameters, in the template's order.
+    pub params: Vec<Param>,
+}
+
+/// One parameter of a [`RouteMatch`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Param {
+    /// Its name in the template.
+    pub name: String,
+    /// Its value, percent-decoded.
+    pub value: String,
+    /// Its value as the client wrote it.
+    pub raw: String,
 }
 
 impl Rules {
@@ -144,8 +160,28 @@ impl Rules {
             return None;
         }
         let found = self.routes[action as usize].at(name).ok()?;
-        let params = found.params.iter().map(|(name, value)| Some((name.into(), percent_decoded(value)?.into())));
+        let params = found
+            .params
+            .iter()
+            .map(|(name, raw)| Some(Param { name: name.into(), value: percent_decoded(raw)?.into(), raw: raw.into() }));
         Some(RouteMatch { route: *found.value, params: params.collect::<Option<_>>()? })
+    }
+
+    /// Each name that this one comes to stand for. A check of permissions has to pass them all.
+    #[cfg_attr(not(feature = "tokio"), expect(dead_code, reason = "only `authorize` asks"))]
+    pub(crate) fn readings<'a>(&self, action: Action, name: Cow<'a, str>) -> Readings<Cow<'a, str>> {
+        if !name.contains('%') || self.find_route(action, &name).is_none() {
+            return smallvec![name];
+        }
+        let segments: Vec<_> = name.split('/').map(|part| percent_decoded(part).unwrap_or(part.into())).collect();
+        // A decoded slash would shift the segments that a check counts.
+        let unshifted: Vec<_> = segments.iter().map(|segment| segment.replace('/', "%2F")).collect();
+        let mut readings: Readings<Cow<'_, str>> = smallvec![segments.join("/").into(), unshifted.join("/").into()];
+        if action == Action::Subscribe && (self.own_path(&name).is_some() || Destination::parse(&name, self).is_ok()) {
+            readings.push(name);
+        }
+        readings.dedup();
+        readings
     }
 
     pub(crate) fn lets_clients_send_to(&self, name: &str) -> bool {

@@ -15,7 +15,7 @@ fn signed(call: &Call) -> Result<String, BoxError> {
 }
 
 async fn say(call: Call) -> Result<(), BoxError> {
-    Ok(call.broker().publish(format!("/topic/room/{}", call.param("room")), signed(&call)?).await?)
+    Ok(call.broker().publish(format!("/topic/room/{}", call.raw_param("room")), signed(&call)?).await?)
 }
 
 async fn tell(call: Call) -> Result<(), BoxError> {

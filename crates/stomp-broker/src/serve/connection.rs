@@ -161,11 +161,12 @@ impl Visit {
                 Event::Send { message, .. } if is_host => oversize(message, shared.settings.config.frame_limits()),
                 _ => None,
             };
-            if let Some((is_allowed, request)) = authorize.and_then(|hook| {
-                Some((hook, Request::of(&event, &self.user, &self.attachment, &shared.settings.rules)?))
-            }) {
+            if let Some(is_allowed) = authorize
+                && let requests = Request::all_of(&event, &self.user, &self.attachment, &shared.settings.rules)
+                && !requests.is_empty()
+            {
                 drop(state);
-                objection = (!is_allowed(&request)).then(|| request.refusal());
+                objection = requests.iter().find(|request| !is_allowed(request)).map(Request::refusal);
                 state = shared.lock();
             }
             if let Event::Closed { reason, .. } = &event {

@@ -12,7 +12,7 @@ use stomp_proto::{Direction, Frame};
 
 use crate::destination::{USER_PREFIX, User, home_of, name_in};
 use crate::patterns::is_pattern;
-use crate::rules::{Action, Rules, percent_decoded};
+use crate::rules::{Action, Readings, Rules};
 
 pub(super) type LoginCheck = Pin<Box<dyn Future<Output = Option<String>> + Send>>;
 pub(super) type LoginHook = Box<dyn Fn(Login) -> LoginCheck + Send + Sync>;
@@ -99,23 +99,28 @@ pub struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    pub(super) fn of(event: &'a Event, user: &'a User, attachment: &'a Attachment, rules: &Rules) -> Option<Self> {
+    /// One for each reading of the frame's destination.
+    pub(super) fn all_of(
+        event: &'a Event,
+        user: &'a User,
+        attachment: &'a Attachment,
+        rules: &Rules,
+    ) -> Readings<Self> {
         let (action, frame) = match event {
             Event::Send { message, .. } => (Action::Send, message),
             Event::Subscribe { frame, .. } => (Action::Subscribe, frame),
-            _ => return None,
+            _ => return Readings::new(),
         };
         let name = name_in(frame);
         let is_pattern = action == Action::Subscribe && is_pattern(&name);
         // A second spelling of a destination would get past a hook that refuses the first.
-        let home = || user.name().map(home_of).filter(|home| home.starts_with(USER_PREFIX));
-        let own = rules.own_path(&name).filter(|_| action == Action::Subscribe).and_then(|path| Some(home()? + path));
-        let decoded = || {
-            let is_encoded = name.contains('%') && rules.find_route(action, &name).is_some();
-            is_encoded.then(|| percent_decoded(&name).map(Cow::into_owned))?
+        let is_own = action == Action::Subscribe && rules.own_path(&name).is_some();
+        let home = user.name().filter(|_| is_own).map(home_of).filter(|home| home.starts_with(USER_PREFIX));
+        let request = |reading: Cow<'a, str>| {
+            let in_home = home.as_ref().zip(reading.strip_prefix("/user")).map(|(home, path)| format!("{home}{path}"));
+            Self { user, attachment, is_pattern, action, destination: in_home.map_or(reading, Cow::Owned), frame }
         };
-        let destination = own.or_else(decoded).map_or(name, Cow::Owned);
-        Some(Self { user, attachment, is_pattern, action, destination, frame })
+        rules.readings(action, name).into_iter().map(request).collect()
     }
 
     pub(super) fn refusal(&self) -> String {
@@ -145,6 +150,9 @@ impl<'a> Request<'a> {
 
     /// The destination, exactly as the broker will route by it. So Alice's SUBSCRIBE to `/user/queue/x` shows as
     /// `/user/alice/queue/x`, and a route's parameters are percent-decoded.
+    ///
+    /// The hook is asked again with any encoded slash kept as `%2F`, and with the name as it was written if a
+    /// subscription goes by that. It has to allow each.
     pub fn destination(&self) -> &str {
         &self.destination
     }

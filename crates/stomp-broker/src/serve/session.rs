@@ -11,7 +11,7 @@ use stomp_proto::Frame;
 use super::hooks::Attachment;
 use super::{Broker, IntoBody, Publish};
 use crate::destination::name_in;
-use crate::{Audience, ClientId, Job, User, Work};
+use crate::{Audience, ClientId, Job, Param, User, Work};
 
 /// One connection that was let in. Clones are cheap, and may be kept beyond its end.
 #[derive(Clone)]
@@ -88,14 +88,29 @@ impl Call {
     /// If the route has no parameter of this name.
     #[track_caller]
     pub fn param(&self, name: &str) -> &str {
+        &self.find_param(name).value
+    }
+
+    /// The same as the client wrote it. Topics' names are never decoded, so this is the one to build them from.
+    ///
+    /// # Panics
+    ///
+    /// If the route has no parameter of this name.
+    #[track_caller]
+    pub fn raw_param(&self, name: &str) -> &str {
+        &self.find_param(name).raw
+    }
+
+    #[track_caller]
+    fn find_param(&self, name: &str) -> &Param {
         let params = match &self.job.work {
             Work::Send(route) | Work::Subscribe(route, _) => &route.params[..],
             Work::UnknownRoute | Work::Relay => &[],
         };
-        let Some((_, value)) = params.iter().find(|(other, _)| other == name) else {
+        let Some(param) = params.iter().find(|param| param.name == name) else {
             panic!("the route has no parameter {{{name}}}")
         };
-        value
+        param
     }
 
     /// The body as text.

@@ -203,3 +203,48 @@ async fn a_session_outlives_its_connection_and_reaches_no_successor() {
     sessions[1].send("/queue/x", "for the second").await.unwrap();
     successor.expect_message("for the second").await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn no_encoding_of_a_route_gets_past_authorize() {
+    let reply = async |call: Call| Ok(call.reply(call.param("id")).await?);
+    let templates = ["/user/queue/doc/{id}", "/topic/inbox/{id}", "/app/orders/{page}/{id}", "/app/files/{*id}"];
+    let broker = templates
+        .into_iter()
+        .fold(Broker::builder(), |builder, template| builder.on_subscribe(template, reply))
+        .authorize(|request| match request.destination().split('/').collect::<Vec<_>>()[1..] {
+            ["user", _, "queue", "doc", id] => id != "secret",
+            ["topic", "inbox", owner] | ["app", "orders", _, owner, ..] => request.user() == Some(owner),
+            ["app", "files", "a", "b"] => false,
+            _ => true,
+        })
+        .login(check_secret);
+    for (name, answer) in [
+        ("/user/queue/doc/%6Fpen", Some("open")),
+        ("/user/queue/doc/%73ecret", None),
+        ("/topic/inbox/e ve", Some("e ve")),
+        ("/topic/inbox/e%20ve", None),
+        ("/app/orders/1/e%20ve", Some("e ve")),
+        ("/app/orders/1%2Fe ve/alice", None),
+        ("/app/files/a%2Fc", Some("a/c")),
+        ("/app/files/a%2Fb", None),
+    ] {
+        let mut eve = enter(&broker, "e ve").await;
+        eve.write(&format!("SUBSCRIBE\nid:0\ndestination:{name}"), "").await;
+        match answer {
+            Some(body) => eve.expect_message(body).await,
+            None => eve.expect_refusal("not allowed").await,
+        };
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_raw_parameter_names_the_topic_that_the_page_has_subscribed_to() {
+    let say = async |call: Call| {
+        Ok(call.broker().publish(format!("/topic/{}", call.raw_param("room")), call.param("room")).await?)
+    };
+    let broker = Broker::builder().route("/app/say/{room}", say).login(check_secret);
+    let mut alice = enter(&broker, "alice").await;
+    alice.subscribe("/topic/caf%C3%A9").await;
+    alice.write("SEND\ndestination:/app/say/caf%C3%A9", "").await;
+    alice.expect_message("café").await;
+}
