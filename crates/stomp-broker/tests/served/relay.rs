@@ -141,3 +141,17 @@ async fn a_cut_or_a_silence_closes_the_clients_and_none_enters_until_it_is_over(
     sleep(Duration::from_secs(30)).await;
     assert_eq!(hub.subscribers(TOPIC), 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_head_that_grows_by_escaping_is_still_delivered() {
+    let hub = Broker::anonymous();
+    let broker = instance(&hub).0;
+    let (mut sender, mut reader) = (enter(&broker, "alice").await, broker.stream());
+    reader.write_all(b"CONNECT\nlogin:bob\npasscode:secret\n\n\0SUBSCRIBE\ndestination:/topic/a\n\n\0").await.unwrap();
+    sleep(Duration::from_secs(1)).await;
+    let colons = ":".repeat(60_000);
+    sender.request(&format!("SEND\ndestination:/topic/a\nlong:{colons}"), "hello").await;
+    let mut heard = Vec::new();
+    _ = tokio::time::timeout(Duration::from_secs(1), reader.read_to_end(&mut heard)).await;
+    assert!(String::from_utf8(heard).unwrap().contains(&colons));
+}

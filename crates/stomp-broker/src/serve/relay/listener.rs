@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::sync::{Arc, Weak};
 
-use stomp_proto::{AckMode, Frame};
+use stomp_proto::{AckMode, Frame, Limits};
 use stomp_tokio::{Status, Subscription};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -128,7 +128,9 @@ impl Listener<'_> {
 
 async fn deliver(shared: &Shared, frame: &Frame) -> Result<usize, String> {
     let (audience, message) = envelope::open(frame)?;
-    oversize(&message, shared.settings.config.frame_limits()).map_or(Ok(()), Err)?;
+    // A head that its sender's instance has taken can have doubled by escaping.
+    let limits = shared.settings.config.frame_limits();
+    oversize(&message, Limits { max_head: limits.max_head.saturating_mul(2), ..limits }).map_or(Ok(()), Err)?;
     shared.publish_here(&audience, &message).await
 }
 
