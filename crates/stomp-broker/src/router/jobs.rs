@@ -88,7 +88,7 @@ impl Router {
         patience: Patience,
     ) -> Result<(), Setback> {
         let meter = self.storage_for(client, (frame.body().len(), || true), transaction.is_some(), patience)?;
-        let job = Job::new(work, frame, meter);
+        let job = Job::new(work, frame, meter, &self.rules);
         match transaction {
             Some(id) => self.session(client).transactions.hold_job(id, job),
             None => self.add_jobs(client, [(job, Vec::new())]),

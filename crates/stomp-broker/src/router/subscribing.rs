@@ -39,7 +39,7 @@ impl Router {
         let job = match route {
             Some(route) => {
                 let meter = self.storage_for(client, (0, || true), false, patience)?;
-                Some(Job::new(Work::Subscribe(route, id), frame, meter))
+                Some(Job::new(Work::Subscribe(route, id), frame, meter, &self.rules))
             }
             None => None,
         };

@@ -8,10 +8,12 @@ use stomp_proto::server::{Event, Message, Receipt};
 
 use crate::memory::{Charge, Meter, SMALL_BODY};
 use crate::queue::Stored;
-use crate::rules::RouteMatch;
+use crate::rules::{RouteMatch, Rules};
 
 /// What the task that runs a job is taken to need.
 const JOB_OVERHEAD: usize = 1024;
+/// A job that waits for the relay holds its message, its envelope and the relay client's frame too.
+const RELAY_COPIES: usize = 3;
 
 /// A frame for the host to carry out. Its memory counts toward its sender's share until it is dropped.
 pub struct Job {
@@ -37,10 +39,12 @@ pub enum Work {
 }
 
 impl Job {
-    pub(crate) fn new(work: Work, frame: &Message, meter: Meter) -> Self {
+    pub(crate) fn new(work: Work, frame: &Message, meter: Meter, rules: &Rules) -> Self {
         // A small frame would keep the whole buffer that it was read into.
         let frame = if frame.as_wire().len() < SMALL_BODY { frame.compact() } else { frame.clone() };
-        Self { work, charge: meter.into_charge(frame.as_wire().len() + JOB_OVERHEAD), frame }
+        let size = frame.as_wire().len();
+        let copies = if rules.is_relayed() { RELAY_COPIES * size.min(Rules::MAX_RELAYED) } else { 0 };
+        Self { work, charge: meter.into_charge(size + copies + JOB_OVERHEAD), frame }
     }
 
     pub(crate) fn size(&self) -> usize {
