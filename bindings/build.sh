@@ -9,9 +9,9 @@ package=$out/stomp-proto-wasm.tgz
 export CARGO_TARGET_DIR PATH=$out/venv/bin:$out/tools/bin:$PATH PYTHONDONTWRITEBYTECODE=1
 cd "$here" || exit
 
-# cargo_tool COMMAND CRATE VERSION
+# cargo_tool COMMAND CRATE VERSION [OPTION...]
 cargo_tool() {
-  [ "$("$1" --version 2>/dev/null)" = "$1 $3" ] || cargo install -q --locked --debug --root "$out/tools" --bin "$1" "$2@$3"
+  [ "$("$1" --version 2>/dev/null)" = "$1 $3" ] || cargo install -q --locked --debug --root "$out/tools" --bin "$1" "$2@$3" "${@:4}"
 }
 
 # compile OUTPUT ARGUMENT...
@@ -44,7 +44,9 @@ build_python() {
 build_wasm() {
   local toolchain
   toolchain=$("$root/.ci/cross-toolchain") || return
-  cargo_tool wasm-bindgen wasm-bindgen-cli "$(sed -n 's/^wasm-bindgen = "=\(.*\)"/\1/p' wasm/Cargo.toml)" || return
+  # Its default features build a TLS library, which only its test runner needs.
+  cargo_tool wasm-bindgen wasm-bindgen-cli "$(sed -n 's/^wasm-bindgen = "=\(.*\)"/\1/p' wasm/Cargo.toml)" \
+    --no-default-features || return
   if [ ! wasm/node_modules/.package-lock.json -nt wasm/package-lock.json ]; then
     npm ci --silent --prefix wasm || return
   fi
