@@ -10,6 +10,8 @@ from . import _native, _process
 from ._options import Body
 from .errors import StompError
 
+_BUFFERS = (bytearray, memoryview)
+
 
 @dataclass(frozen=True, slots=True)
 class Status:
@@ -74,7 +76,10 @@ class BaseClient:
 def list_of(bodies: Iterable[Body]) -> list[Body]:
     if isinstance(bodies, Body):
         raise TypeError("send_many takes several bodies: use send for one")
-    return list(bodies)
+    if type(bodies) in (list, tuple):
+        return list(bodies)
+    # An iterator may fill the same buffer again for its next body.
+    return [bytes(body) if isinstance(body, _BUFFERS) else body for body in bodies]
 
 
 @contextmanager

@@ -30,6 +30,16 @@ class Sending(WithBroker):
         messages = drain(self.client, QUEUE, 2500)
         self.assertEqual((texts(messages), messages[-1].headers["kind"]), (numbers(2500), "many"))
 
+    def test_send_many_copies_a_buffer_that_is_filled_again(self):
+        def refilled(buffer):
+            for digit in b"012":
+                buffer[0] = digit
+                yield buffer
+
+        for buffer in bytearray(1), memoryview(bytearray(1)):
+            self.client.send_many(QUEUE, refilled(buffer))
+            self.assertEqual(texts(drain(self.client, QUEUE, 3)), numbers(3))
+
     def test_flush_waits_for_unconfirmed_sends(self):
         self.client.send_many(QUEUE, numbers(300), confirm=False)
         self.client.flush()
