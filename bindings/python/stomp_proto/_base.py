@@ -82,6 +82,14 @@ def list_of(bodies: Iterable[Body]) -> list[Body]:
     return [bytes(body) if isinstance(body, _BUFFERS) else body for body in bodies]
 
 
+def describe(error: BaseException) -> str:
+    """The class and the text of an exception, whose `__str__` may itself fail."""
+    try:
+        return f"{type(error).__name__}: {error}"
+    except Exception:  # noqa: BLE001 - the class still tells something
+        return type(error).__name__
+
+
 @contextmanager
 def cleaning_up(after: BaseException | None) -> Iterator[None]:
     """Keeps a failure to close from hiding the exception that has ended a `with` block."""

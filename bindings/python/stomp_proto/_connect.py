@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from . import _native, _process
+from ._base import describe
 from ._options import Attempt, BeforeConnect, ClientOptions
 from .errors import InvalidError, InvalidSettingError
 
@@ -75,7 +76,7 @@ def _run_hook(
             raise TypeError("it must set fields of its argument, such as attempt.credentials, and return nothing")
         question.succeed(attempt)
     except Exception as error:  # noqa: BLE001 - it fails the attempt, which is logged
-        question.fail(f"{type(error).__name__}: {error}")
+        question.fail(describe(error))
 
 
 async def _awaited(awaitable: Awaitable[object]) -> object:

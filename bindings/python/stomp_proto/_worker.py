@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, Self
 
 from . import _native
-from ._base import cleaning_up
+from ._base import cleaning_up, describe
 from ._delivery import AsyncDelivery, BaseDelivery, Delivery
 from ._loop import finish
 from ._options import WorkerOptions
@@ -48,7 +48,7 @@ def _hash_of_key(key_of: Callable[[Any], Hashable], kind: type[BaseDelivery], re
 
 def _fail(question: _native.Question, message: BaseDelivery, error: BaseException) -> None:
     _log.warning("the handler has failed on %r", message, exc_info=error)
-    question.fail(f"{type(error).__name__}: {error}")
+    question.fail(describe(error))
 
 
 class Worker(BaseWorker):

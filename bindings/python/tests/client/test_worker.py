@@ -104,6 +104,20 @@ class Blocking(WithBroker):
         worker = self.client.subscribe("/topic/news").worker(print)
         self.assertRaisesRegex(errors.InvalidError, "dead_letter", worker.run)
 
+    def test_an_exception_without_a_text_is_a_failed_attempt(self):
+        class MuteError(Exception):
+            def __str__(self):
+                return self.missing
+
+        def handle(message):
+            worker.stop()
+            raise MuteError
+
+        self.client.send(QUEUE, "")
+        worker = self.worker(handle, attempts=1)
+        worker.run()
+        self.assertEqual(drain(self.client, FAILED, 1)[0].headers["dead-letter-error"], "MuteError")
+
 
 class Asynchronous(WithAsyncClient):
     async def test_handlers_run_side_by_side_and_failures_are_dead_lettered(self):
