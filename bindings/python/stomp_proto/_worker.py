@@ -51,6 +51,19 @@ def _fail(question: _native.Question, message: BaseDelivery, error: BaseExceptio
     question.fail(describe(error))
 
 
+def _succeed(question: _native.Question, result: object) -> None:
+    """Has the message acked, unless the handler has returned its work undone. No retry would mend that."""
+    if result is not None:
+        if inspect.isgenerator(result) or inspect.isasyncgen(result):
+            raise TypeError("the handler has returned a generator, whose work would never run")
+        # A task runs whether or not it is awaited.
+        if inspect.isawaitable(result) and not asyncio.isfuture(result):
+            if inspect.iscoroutine(result):
+                result.close()
+            raise TypeError("the handler has returned a coroutine: await it, in the async handler of an AsyncClient")
+    question.succeed()
+
+
 class Worker(BaseWorker):
     """Calls a handler for each message, and acks the message when the handler returns.
 
@@ -97,10 +110,7 @@ class Worker(BaseWorker):
         except Exception as error:  # noqa: BLE001 - it is a failed attempt
             _fail(question, message, error)
         else:
-            if inspect.iscoroutine(result):
-                result.close()
-                raise TypeError("the handler has returned a coroutine, which needs an AsyncClient")
-            question.succeed()
+            _succeed(question, result)
 
     def _guarded(self, work: Callable[..., object], *arguments: object) -> None:
         try:
@@ -165,7 +175,7 @@ class AsyncWorker(BaseWorker):
         try:
             result: object = self._handler(message)
             if inspect.isawaitable(result):
-                await result
+                result = await result
         except (Exception, asyncio.CancelledError) as error:
             # A handler also gets CancelledError from awaiting something that was cancelled, which is its own failure.
             task = asyncio.current_task()
@@ -173,7 +183,7 @@ class AsyncWorker(BaseWorker):
                 raise
             _fail(question, message, error)
         else:
-            question.succeed()
+            _succeed(question, result)
 
     async def __aenter__(self) -> Self:
         self._background = asyncio.create_task(self.run())

@@ -12,9 +12,27 @@ FAILED = QUEUE + ".failed"
 AT_ONCE = (0.001, 0.001)
 
 
+def generator(message):
+    yield
+
+
+async def async_generator(message):
+    yield
+
+
 class Blocking(WithBroker):
     def worker(self, handler, **options):
         return self.client.subscribe(QUEUE).worker(handler, **options)
+
+    def run_once(self, work, **options):
+        """Runs a worker that stops after its first attempt."""
+
+        def handle(message):
+            worker.stop()
+            return work(message)
+
+        worker = self.worker(handle, **options)
+        worker.run()
 
     def test_a_failure_is_retried_logged_and_dead_lettered(self):
         self.client.send_many(QUEUE, ["1", "one", "2"])
@@ -118,6 +136,13 @@ class Blocking(WithBroker):
         worker.run()
         self.assertEqual(drain(self.client, FAILED, 1)[0].headers["dead-letter-error"], "MuteError")
 
+    def test_a_generator_that_nobody_would_run_is_not_acked(self):
+        self.client.send(QUEUE, "")
+        for work in generator, async_generator:
+            self.assertRaisesRegex(TypeError, "generator", self.run_once, work)
+        self.client.close()
+        self.assertEqual(self.broker.depth(QUEUE), 1)
+
 
 class Asynchronous(WithAsyncClient):
     async def test_handlers_run_side_by_side_and_failures_are_dead_lettered(self):
@@ -162,3 +187,16 @@ class Asynchronous(WithAsyncClient):
         self.assertEqual(asyncio.all_tasks(), {asyncio.current_task()})
         await self.client.close()
         self.assertEqual((self.broker.depth(QUEUE), self.broker.depth(FAILED)), (2, 0))
+
+    async def test_work_that_is_returned_undone_is_not_acked(self):
+        await self.client.send(QUEUE, "")
+        for work in generator, async_generator, lambda message: asyncio.sleep(0):
+
+            async def handle(message, work=work):
+                return work(message)
+
+            worker = (await self.client.subscribe(QUEUE)).worker(handle)
+            with self.assertRaisesRegex(TypeError, "has returned a"):
+                await asyncio.wait_for(worker.run(), PATIENCE)
+        await self.client.close()
+        self.assertEqual(self.broker.depth(QUEUE), 1)
