@@ -38,17 +38,17 @@ impl Batch {
     }
 
     fn ack(&self, message: &Received) -> PyResult<()> {
-        let message = message.message()?;
+        let message = message.to_settle()?;
         self.with(|it| at_once(it.ack(message)))?.map_err(raise)
     }
 
     fn nack(&self, message: &Received) -> PyResult<()> {
-        let message = message.message()?;
+        let message = message.to_settle()?;
         self.with(|it| at_once(it.nack(message)))?.map_err(raise)
     }
 
     fn discard(&self, message: &Received) -> PyResult<()> {
-        let message = message.message()?;
+        let message = message.to_settle()?;
         self.with(|it| at_once(it.discard(message)))?.map_err(raise)
     }
 

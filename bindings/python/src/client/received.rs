@@ -9,6 +9,7 @@ use stomp_tokio::{Client, Frame, Message};
 
 use super::options::{Keywords, SendOptions, Value, body};
 use super::{call, raise};
+use crate::arguments::exception;
 use crate::frame::{decode, header_dict};
 use crate::runtime::{Call, Local, at_once};
 
@@ -18,18 +19,36 @@ pub struct Received(Arc<Shared>);
 
 struct Shared {
     handles: Local<(Message, Arc<Client>)>,
+    is_for_worker: bool,
     body: PyOnceLock<Py<PyBytes>>,
     headers: PyOnceLock<Py<PyDict>>,
 }
 
 impl Received {
     pub(super) fn wrap(message: Message, client: Arc<Client>) -> Self {
+        Self::with(message, client, false)
+    }
+
+    pub(super) fn for_worker(message: Message, client: Arc<Client>) -> Self {
+        Self::with(message, client, true)
+    }
+
+    fn with(message: Message, client: Arc<Client>, is_for_worker: bool) -> Self {
         let handles = Local::new((message, client));
-        Self(Arc::new(Shared { handles, body: PyOnceLock::new(), headers: PyOnceLock::new() }))
+        Self(Arc::new(Shared { handles, is_for_worker, body: PyOnceLock::new(), headers: PyOnceLock::new() }))
     }
 
     pub(super) fn message(&self) -> PyResult<&Message> {
         Ok(&self.0.handles.get()?.0)
+    }
+
+    /// A worker would still retry and dead-letter what its handler has settled, and after a nack do so without end.
+    pub(super) fn to_settle(&self) -> PyResult<&Message> {
+        if self.0.is_for_worker {
+            let text = "a worker settles its messages itself: return from the handler to ack, or raise to fail";
+            return Err(exception("invalid", text));
+        }
+        self.message()
     }
 
     /// The child of a fork can still read what it has inherited.
@@ -79,19 +98,19 @@ impl Received {
     }
 
     fn _ack(&self) -> PyResult<&'static str> {
-        Ok(at_once(self.message()?.ack()).map_err(raise)?.code())
+        Ok(at_once(self.to_settle()?.ack()).map_err(raise)?.code())
     }
 
     fn _nack(&self) -> PyResult<&'static str> {
-        Ok(at_once(self.message()?.nack()).map_err(raise)?.code())
+        Ok(at_once(self.to_settle()?.nack()).map_err(raise)?.code())
     }
 
     fn _discard(&self) -> PyResult<&'static str> {
-        Ok(at_once(self.message()?.discard()).map_err(raise)?.code())
+        Ok(at_once(self.to_settle()?.discard()).map_err(raise)?.code())
     }
 
     fn _ack_confirmed(&self) -> PyResult<Call> {
-        let message = self.message()?.clone();
+        let message = self.to_settle()?.clone();
         Ok(call(async move { message.ack_confirmed().await }))
     }
 

@@ -76,7 +76,7 @@ fn setting(name: &str, value: &Value<'_>, client: &Arc<Client>) -> PyResult<Opti
 fn key_of(hash_of: Py<PyAny>, client: Arc<Client>) -> impl FnMut(&Message) -> Result<isize, u64> + Send + 'static {
     static UNORDERED: AtomicU64 = AtomicU64::new(0);
     move |message| {
-        let message = Received::wrap(message.clone(), client.clone());
+        let message = Received::for_worker(message.clone(), client.clone());
         let hash = Python::attach(|py| hash_of.call1(py, (message,)).ok()?.extract(py).ok());
         hash.ok_or_else(|| UNORDERED.fetch_add(1, Ordering::Relaxed))
     }
@@ -92,7 +92,7 @@ impl WorkerRun {
         let (asker, questions) = questions::channel();
         let client = shared.client.clone();
         let handler = move |message| {
-            let answer = asker.ask(Subject::Message(Received::wrap(message, client.clone())));
+            let answer = asker.ask(Subject::Message(Received::for_worker(message, client.clone())));
             async {
                 match answer.await {
                     Some(answer) => answer,

@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 
-from stomp_proto import errors
+from stomp_proto import Delivery, errors
 from support import PATIENCE, QUEUE, WithAsyncClient, WithBroker, drain, eventually, numbers, texts
 
 FAILED = QUEUE + ".failed"
@@ -142,6 +142,16 @@ class Blocking(WithBroker):
             self.assertRaisesRegex(TypeError, "generator", self.run_once, work)
         self.client.close()
         self.assertEqual(self.broker.depth(QUEUE), 1)
+
+    def test_a_handler_cannot_settle_its_message(self):
+        transaction = self.client.begin()
+        own = Delivery.ack, Delivery.ack_confirmed, Delivery.nack, Delivery.discard
+        for settle in *own, transaction.ack, transaction.nack, transaction.discard:
+            self.client.send(QUEUE, "")
+            self.run_once(settle, attempts=1)
+            self.assertEqual((self.broker.depth(QUEUE), self.broker.depth(FAILED)), (0, 1))
+            [letter] = drain(self.client, FAILED, 1)
+            self.assertRegex(letter.headers["dead-letter-error"], "^InvalidError: a worker settles")
 
 
 class Asynchronous(WithAsyncClient):
