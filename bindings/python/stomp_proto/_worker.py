@@ -145,6 +145,7 @@ class AsyncWorker(BaseWorker):
     ) -> None:
         super().__init__(inbox, handler, options, AsyncDelivery)
         self._handler = handler
+        self._is_cancelling = False
 
     async def run(self) -> None:
         """Works until `stop` or the client's close, with a task for each of `concurrency` handlers.
@@ -152,11 +153,12 @@ class AsyncWorker(BaseWorker):
         Cancelling it cancels the handlers, and their messages stay with the broker.
         """
         run, jobs = self._run.start()
-        driver = asyncio.create_task(finish(run))
+        driver = self._driver = asyncio.create_task(finish(run))
         handlers = [asyncio.create_task(self._serve(jobs)) for _ in range(self._concurrency)]
         try:
             await asyncio.wait([driver, *handlers], return_when=asyncio.FIRST_COMPLETED)
         finally:
+            self._is_cancelling = True
             self._run.abort()
             for task in handlers:
                 task.cancel()
@@ -165,8 +167,23 @@ class AsyncWorker(BaseWorker):
             if isinstance(outcome, BaseException) and not isinstance(outcome, asyncio.CancelledError):
                 raise outcome
 
+    def _is_ending(self) -> bool:
+        """A handler can cancel its own task, so that tells nothing. A loop that ends cancels the driver with it."""
+        return self._is_cancelling or self._driver.cancelling() > 0
+
     async def _serve(self, jobs: "_native.Questions[_native.Received]") -> None:
-        while job := await finish(jobs.next()):
+        task = asyncio.current_task()
+        while not self._is_ending():
+            try:
+                # A cancellation that one handler has left behind must not hit the next.
+                while task and task.cancelling():
+                    task.uncancel()
+                    await asyncio.sleep(0)
+                job = await finish(jobs.next())
+            except asyncio.CancelledError:
+                continue
+            if job is None:
+                return
             await self._handle(*job)
             del job
 
@@ -178,10 +195,10 @@ class AsyncWorker(BaseWorker):
                 result = await result
         except (Exception, asyncio.CancelledError) as error:
             # A handler also gets CancelledError from awaiting something that was cancelled, which is its own failure.
-            task = asyncio.current_task()
-            if task and task.cancelling():
+            if not self._is_ending():
+                _fail(question, message, error)
+            elif isinstance(error, Exception):
                 raise
-            _fail(question, message, error)
         else:
             _succeed(question, result)
 

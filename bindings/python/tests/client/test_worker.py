@@ -4,6 +4,7 @@ import asyncio
 import sys
 import threading
 import time
+from contextlib import suppress
 
 from stomp_proto import Delivery, errors
 from support import PATIENCE, QUEUE, WithAsyncClient, WithBroker, drain, eventually, numbers, texts
@@ -210,3 +211,23 @@ class Asynchronous(WithAsyncClient):
                 await asyncio.wait_for(worker.run(), PATIENCE)
         await self.client.close()
         self.assertEqual(self.broker.depth(QUEUE), 1)
+
+    async def test_a_handler_that_cancels_its_task_harms_no_other(self):
+        await self.client.send_many(QUEUE, ["swallows", "raises", "awaits", "returns", "last"])
+
+        async def handle(message):
+            if message.text == "raises":
+                raise asyncio.CancelledError
+            if message.text != "last":
+                asyncio.current_task().cancel()
+            if message.text == "swallows":
+                with suppress(asyncio.CancelledError):
+                    await asyncio.sleep(0)
+            elif message.text != "returns":
+                await asyncio.sleep(0)
+            if message.text == "last":
+                worker.stop()
+
+        worker = (await self.client.subscribe(QUEUE)).worker(handle, attempts=1)
+        await asyncio.wait_for(worker.run(), PATIENCE)
+        self.assertEqual((self.broker.depth(QUEUE), self.broker.depth(FAILED)), (0, 2))
