@@ -5,6 +5,7 @@ import inspect
 import logging
 from collections.abc import Awaitable, Callable, Hashable
 from functools import partial
+from traceback import clear_frames
 from typing import Any, Self
 
 from . import _native
@@ -28,6 +29,7 @@ class BaseWorker:
             options = {**options, "order_by": partial(_hash_of_key, key_of, kind)}
         self._run = inbox.worker(options)
         self._concurrency = options.get("concurrency") or 1
+        self._failures: list[BaseException] = []
 
     def stop(self) -> None:
         """Has `run` start nothing new, and return once the running handlers are finished and acked.
@@ -35,6 +37,16 @@ class BaseWorker:
         It does not wait. Any thread can call it, and so can a handler or a signal's handler.
         """
         self._run.stop()
+
+    def _end_with(self, failure: BaseException) -> None:
+        self._failures.append(failure)
+        self._run.abort()
+        # The handler's frames hold its message, which would keep the subscription and all that it has prefetched.
+        clear_frames(failure.__traceback__)
+
+    def _raise_failure(self) -> None:
+        if self._failures:
+            raise self._failures[0]
 
 
 def _hash_of_key(key_of: Callable[[Any], Hashable], kind: type[BaseDelivery], received: _native.Received) -> int | None:
@@ -76,14 +88,18 @@ class Worker(BaseWorker):
             raise TypeError("an async handler needs an AsyncClient")
         super().__init__(inbox, handler, options, Delivery)
         self._handler = handler
-        self._failures: list[BaseException] = []
 
     def run(self) -> None:
         """Works until `stop` or the client's close. Handlers run on this thread, and on `concurrency - 1` others.
 
         Ctrl-C ends it at once, and the messages whose handlers have not returned stay with the broker.
         """
-        self._work(*self._run.start())
+        run, jobs = self._run.start()
+        try:
+            self._work(run, jobs)
+        except BaseException as failure:
+            self._end_with(failure)
+            raise
         self._raise_failure()
 
     def _work(self, run: "_native.Call[object]", jobs: "_native.Questions[_native.Received]") -> None:
@@ -116,12 +132,7 @@ class Worker(BaseWorker):
         try:
             work(*arguments)
         except BaseException as failure:  # noqa: BLE001 - the owner's thread raises it
-            self._failures.append(failure)
-            self._run.abort()
-
-    def _raise_failure(self) -> None:
-        if self._failures:
-            raise self._failures[0]
+            self._end_with(failure)
 
     def __enter__(self) -> Self:
         self._background = start_thread("handler", self._guarded, self._work, *self._run.start())
@@ -162,10 +173,10 @@ class AsyncWorker(BaseWorker):
             self._run.abort()
             for task in handlers:
                 task.cancel()
-            outcomes = await asyncio.gather(driver, *handlers, return_exceptions=True)
-        for outcome in outcomes:
-            if isinstance(outcome, BaseException) and not isinstance(outcome, asyncio.CancelledError):
-                raise outcome
+            for outcome in await asyncio.gather(driver, *handlers, return_exceptions=True):
+                if isinstance(outcome, BaseException) and not isinstance(outcome, asyncio.CancelledError):
+                    self._end_with(outcome)
+        self._raise_failure()
 
     def _is_ending(self) -> bool:
         """A handler can cancel its own task, so that tells nothing. A loop that ends cancels the driver with it."""

@@ -154,6 +154,17 @@ class Blocking(WithBroker):
             [letter] = drain(self.client, FAILED, 1)
             self.assertRegex(letter.headers["dead-letter-error"], "^InvalidError: a worker settles")
 
+    def test_a_dead_worker_gives_its_messages_back_while_its_exception_is_kept(self):
+        self.client.send_many(QUEUE, numbers(5))
+        for concurrency in 1, 3:
+            worker = self.worker(lambda message: sys.exit(), concurrency=concurrency)
+            # assertRaises would clear the traceback.
+            try:
+                worker.run()
+            except SystemExit:
+                eventually(lambda: self.broker.subscribers(QUEUE) == 0)
+            self.assertEqual((self.broker.depth(QUEUE), self.broker.unacked(QUEUE)), (5, 0))
+
 
 class Asynchronous(WithAsyncClient):
     async def test_handlers_run_side_by_side_and_failures_are_dead_lettered(self):
