@@ -35,6 +35,10 @@ def start_thread(name: str, target: Callable[..., object], *arguments: object) -
     return thread
 
 
+def is_exiting() -> bool:
+    return _state.is_exiting
+
+
 def prepare() -> None:
     """Comes before each client and broker."""
     monkey = sys.modules.get("gevent.monkey")

@@ -13,7 +13,7 @@ from ._base import cleaning_up, describe
 from ._delivery import AsyncDelivery, BaseDelivery, Delivery
 from ._loop import finish
 from ._options import WorkerOptions
-from ._process import start_thread
+from ._process import is_exiting, start_thread
 
 _log = logging.getLogger("stomp_proto.worker")
 
@@ -30,6 +30,7 @@ class BaseWorker:
         self._run = inbox.worker(options)
         self._concurrency = options.get("concurrency") or 1
         self._failures: list[BaseException] = []
+        self._is_in_background = False
 
     def stop(self) -> None:
         """Has `run` start nothing new, and return once the running handlers are finished and acked.
@@ -38,9 +39,19 @@ class BaseWorker:
         """
         self._run.stop()
 
+    def _start_in_background(self) -> "tuple[_native.Call[object], _native.Questions[_native.Received]]":
+        run, jobs = self._run.start()
+        # The worker checks its settings in its first step.
+        run.begin()
+        self._is_in_background = True
+        return run, jobs
+
     def _end_with(self, failure: BaseException) -> None:
         self._failures.append(failure)
         self._run.abort()
+        # The exit ends every daemon thread with an exception, which is no news.
+        if self._is_in_background and failure is self._failures[0] and not is_exiting():
+            _log.error("the worker has failed, and handles no more messages: %s", describe(failure), exc_info=failure)
         # The handler's frames hold its message, which would keep the subscription and all that it has prefetched.
         clear_frames(failure.__traceback__)
 
@@ -135,7 +146,7 @@ class Worker(BaseWorker):
             self._end_with(failure)
 
     def __enter__(self) -> Self:
-        self._background = start_thread("handler", self._guarded, self._work, *self._run.start())
+        self._background = start_thread("handler", self._guarded, self._work, *self._start_in_background())
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -163,7 +174,9 @@ class AsyncWorker(BaseWorker):
 
         Cancelling it cancels the handlers, and their messages stay with the broker.
         """
-        run, jobs = self._run.start()
+        await self._work(*self._run.start())
+
+    async def _work(self, run: "_native.Call[object]", jobs: "_native.Questions[_native.Received]") -> None:
         driver = self._driver = asyncio.create_task(finish(run))
         handlers = [asyncio.create_task(self._serve(jobs)) for _ in range(self._concurrency)]
         try:
@@ -214,7 +227,7 @@ class AsyncWorker(BaseWorker):
             _succeed(question, result)
 
     async def __aenter__(self) -> Self:
-        self._background = asyncio.create_task(self.run())
+        self._background = asyncio.create_task(self._work(*self._start_in_background()))
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:

@@ -62,6 +62,15 @@ impl Call {
 
 #[pymethods]
 impl Call {
+    /// Goes as far as it can without waiting, and raises if it fails by then. A result is kept for the next poll.
+    fn begin(&mut self, py: Python<'_>) -> PyResult<()> {
+        if let Poll::Ready(result) = self.poll_with(py, Waker::noop()) {
+            let value = result?;
+            *self = Self::new(async { Ok(value) });
+        }
+        Ok(())
+    }
+
     /// Blocks without the GIL. An exception from a signal's handler cancels the call.
     fn wait(&mut self, py: Python<'_>) -> PyResult<Py<PyAny>> {
         let process = self.step.process;

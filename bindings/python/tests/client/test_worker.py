@@ -11,6 +11,11 @@ from support import PATIENCE, QUEUE, WithAsyncClient, WithBroker, drain, eventua
 
 FAILED = QUEUE + ".failed"
 AT_ONCE = (0.001, 0.001)
+UNUSABLE = [
+    (errors.InvalidError, "/topic/news", None),
+    (errors.InvalidError, QUEUE, QUEUE),
+    (errors.UnsupportedError, QUEUE, "/topic/failed"),
+]
 
 
 def generator(message):
@@ -165,6 +170,25 @@ class Blocking(WithBroker):
                 eventually(lambda: self.broker.subscribers(QUEUE) == 0)
             self.assertEqual((self.broker.depth(QUEUE), self.broker.unacked(QUEUE)), (5, 0))
 
+    def test_a_background_worker_that_cannot_start_raises_on_entry(self):
+        for kind, source, target in UNUSABLE:
+            self.assertRaises(kind, self.client.subscribe(source).worker(print, dead_letter=target).__enter__)
+
+    def test_a_worker_that_was_stopped_before_its_block_does_nothing(self):
+        self.client.send(QUEUE, "")
+        worker = self.worker(repr)
+        worker.stop()
+        with worker:
+            eventually(lambda: self.broker.subscribers(QUEUE) == 0)
+        self.assertEqual(self.broker.depth(QUEUE), 1)
+
+    def test_the_death_of_a_background_worker_is_logged_at_once(self):
+        self.client.send_many(QUEUE, numbers(5))
+        worker = self.worker(lambda message: sys.exit(), concurrency=3)
+        with self.assertLogs("stomp_proto.worker", "ERROR") as logs, self.assertRaises(SystemExit), worker:
+            eventually(lambda: logs.records and self.broker.subscribers(QUEUE) == 0)
+        self.assertEqual([record.exc_info[0] for record in logs.records], [SystemExit])
+
 
 class Asynchronous(WithAsyncClient):
     async def test_handlers_run_side_by_side_and_failures_are_dead_lettered(self):
@@ -242,3 +266,15 @@ class Asynchronous(WithAsyncClient):
         worker = (await self.client.subscribe(QUEUE)).worker(handle, attempts=1)
         await asyncio.wait_for(worker.run(), PATIENCE)
         self.assertEqual((self.broker.depth(QUEUE), self.broker.depth(FAILED)), (0, 2))
+
+    async def test_a_background_worker_that_cannot_start_raises_on_entry(self):
+        for kind, source, target in UNUSABLE:
+            with self.assertRaises(kind):
+                await (await self.client.subscribe(source)).worker(print, dead_letter=target).__aenter__()
+
+    async def test_the_death_of_a_background_worker_is_logged_at_once(self):
+        await self.client.send(QUEUE, "")
+        worker = (await self.client.subscribe(QUEUE)).worker(lambda message: generator(message))
+        with self.assertLogs("stomp_proto.worker", "ERROR") as logs, self.assertRaises(TypeError):
+            async with worker:
+                await asyncio.to_thread(eventually, lambda: logs.records and self.broker.subscribers(QUEUE) == 0)
