@@ -136,7 +136,10 @@ class AsyncConsumer:
         return AsyncWorker(self._inbox, handler, options)
 
     async def close(self) -> None:
-        """Unsubscribes, and waits until the broker has confirmed that. Messages that are unsettled expire."""
+        """Unsubscribes, and waits until the broker has confirmed that. Messages that are unsettled expire.
+
+        If a worker has the subscription, this stops it as its `stop` does, without waiting.
+        """
         await finish(self._inbox.unsubscribe())
 
     async def __aenter__(self) -> Self:

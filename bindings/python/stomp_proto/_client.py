@@ -105,7 +105,10 @@ class Consumer:
         return Worker(self._inbox, handler, options)
 
     def close(self) -> None:
-        """Unsubscribes, and waits until the broker has confirmed that. Messages that are unsettled expire."""
+        """Unsubscribes, and waits until the broker has confirmed that. Messages that are unsettled expire.
+
+        If a worker has the subscription, this stops it as its `stop` does, without waiting.
+        """
         self._inbox.unsubscribe().wait()
 
     def __enter__(self) -> Self:

@@ -13,6 +13,7 @@ use stomp_tokio::{Client, Error, ErrorKind, Message, Status, Subscription};
 use tokio::time::timeout;
 
 use super::options::{Keywords, Value, seconds};
+use super::worker::Closer;
 use super::{Received, WorkerRun, call, raise};
 use crate::arguments::exception;
 use crate::runtime::{Call, Local, lock};
@@ -23,6 +24,7 @@ pub struct Inbox(Local<Arc<Shared>>);
 struct Shared {
     /// `None` once it is closed or a worker has it.
     subscription: Mutex<Option<Subscription>>,
+    worker: Mutex<Closer>,
     client: Arc<Client>,
     waiters: Arc<Waiters>,
 }
@@ -79,7 +81,7 @@ impl Shared {
 impl Inbox {
     pub(super) fn new(subscription: Subscription, client: Arc<Client>) -> Self {
         let subscription = Mutex::new(Some(subscription));
-        Self(Local::new(Arc::new(Shared { subscription, client, waiters: Arc::default() })))
+        Self(Local::new(Arc::new(Shared { subscription, worker: Mutex::default(), client, waiters: Arc::default() })))
     }
 }
 
@@ -114,6 +116,8 @@ impl Inbox {
             return Ok(call(async { Ok(()) }));
         }
         let inbox = self.0.get()?;
+        let worker = lock(&inbox.worker).clone();
+        worker.close();
         // During an outage the broker has no subscription to end, and dropping this keeps it from being made again.
         let is_connected = matches!(*inbox.client.status().borrow(), Status::Connected { .. });
         let subscription = inbox.take_subscription().filter(|_| is_connected);
@@ -129,7 +133,9 @@ impl Inbox {
 
     fn worker(&self, options: &Keywords<'_>) -> PyResult<WorkerRun> {
         let inbox = self.0.get()?;
-        WorkerRun::new(options, inbox.client.clone(), || inbox.take_subscription().ok_or_else(ended))
+        let run = WorkerRun::new(options, inbox.client.clone(), || inbox.take_subscription().ok_or_else(ended))?;
+        *lock(&inbox.worker) = run.closer();
+        Ok(run)
     }
 }
 

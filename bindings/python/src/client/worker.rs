@@ -1,9 +1,10 @@
 //! `stomp-tokio`'s worker, whose handler is a question to Python.
 
 use std::future::pending;
+use std::mem;
 use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use futures_util::future::{Either, select};
@@ -25,13 +26,56 @@ type Setting = Box<dyn FnOnce(Worker) -> Worker>;
 pub struct WorkerRun(Local<Arc<Shared>>);
 
 struct Shared {
-    worker: Mutex<Option<Worker>>,
+    stage: Mutex<Stage>,
     client: Arc<Client>,
     stop: Notify,
     abort: Notify,
 }
 
+enum Stage {
+    Ready(Box<Worker>),
+    Started,
+    Closed,
+}
+
+/// How a consumer reaches the worker that has its subscription, without keeping it alive.
+#[derive(Clone, Default)]
+pub(super) struct Closer(Weak<Shared>);
+
+impl Closer {
+    /// A worker that runs unsubscribes as it stops, and one that has not started does so as it is dropped.
+    pub(super) fn close(&self) {
+        if let Some(shared) = self.0.upgrade() {
+            shared.stop.notify_one();
+            drop(shared.take_worker(Stage::Closed));
+        }
+    }
+}
+
+impl Shared {
+    fn take_worker(&self, next: Stage) -> PyResult<Worker> {
+        let stage = {
+            let mut stage = lock(&self.stage);
+            let next = match *stage {
+                Stage::Ready(_) => next,
+                Stage::Started => Stage::Started,
+                Stage::Closed => Stage::Closed,
+            };
+            mem::replace(&mut *stage, next)
+        };
+        match stage {
+            Stage::Ready(worker) => Ok(*worker),
+            Stage::Started => Err(exception("invalid", "a worker runs only once")),
+            Stage::Closed => Err(exception("ended", "the worker's subscription was closed before it ran")),
+        }
+    }
+}
+
 impl WorkerRun {
+    pub(super) fn closer(&self) -> Closer {
+        Closer(Arc::downgrade(self.0.unchecked()))
+    }
+
     /// The subscription is taken last, so that a mistake in the options leaves it with its owner.
     pub(super) fn new(
         options: &Keywords<'_>,
@@ -45,8 +89,8 @@ impl WorkerRun {
             }))
         })?;
         let worker = settings.into_iter().fold(subscription()?.worker(), |worker, setting| setting(worker));
-        let worker = Mutex::new(Some(worker));
-        Ok(Self(Local::new(Arc::new(Shared { worker, client, stop: Notify::new(), abort: Notify::new() }))))
+        let stage = Mutex::new(Stage::Ready(Box::new(worker)));
+        Ok(Self(Local::new(Arc::new(Shared { stage, client, stop: Notify::new(), abort: Notify::new() }))))
     }
 }
 
@@ -87,8 +131,7 @@ impl WorkerRun {
     /// The run, and the messages that its handlers are to answer.
     fn start(&self) -> PyResult<(Call, Questions)> {
         let shared = self.0.get()?.clone();
-        let worker = lock(&shared.worker).take();
-        let worker = worker.ok_or_else(|| exception("invalid", "a worker runs only once"))?;
+        let worker = shared.take_worker(Stage::Started)?;
         let (asker, questions) = questions::channel();
         let client = shared.client.clone();
         let handler = move |message| {

@@ -189,6 +189,19 @@ class Blocking(WithBroker):
             eventually(lambda: logs.records and self.broker.subscribers(QUEUE) == 0)
         self.assertEqual([record.exc_info[0] for record in logs.records], [SystemExit])
 
+    def test_closing_the_consumer_stops_its_worker(self):
+        self.client.send_many(QUEUE, numbers(3))
+        consumer = self.client.subscribe(QUEUE)
+        with consumer.worker(lambda message: consumer.close()):
+            eventually(lambda: self.broker.subscribers(QUEUE) == 0)
+        self.assertEqual(self.broker.depth(QUEUE), 2)
+
+    def test_closing_the_consumer_ends_a_worker_that_has_not_started(self):
+        with self.client.subscribe(QUEUE) as consumer:
+            worker = consumer.worker(print)
+        eventually(lambda: self.broker.subscribers(QUEUE) == 0)
+        self.assertRaisesRegex(errors.EndedError, "closed before", worker.run)
+
 
 class Asynchronous(WithAsyncClient):
     async def test_handlers_run_side_by_side_and_failures_are_dead_lettered(self):
