@@ -10,7 +10,7 @@ from ._connect import connect
 from ._delivery import AsyncDelivery
 from ._loop import TURN, finish
 from ._options import Body, ClientOptions, RequestOptions, SendOptions, SubscribeOptions, WorkerOptions
-from ._worker import AsyncWorker
+from ._worker import AsyncWorker, check_ack_mode
 from .errors import InvalidError
 
 
@@ -63,7 +63,7 @@ class AsyncClient(BaseClient):
 
     async def subscribe(self, destination: str, **options: Unpack[SubscribeOptions]) -> "AsyncConsumer":
         """Subscribes, and raises if the broker refuses. The subscription outlives reconnects."""
-        return AsyncConsumer(await finish(self._session.subscribe(destination, options)))
+        return AsyncConsumer(await finish(self._session.subscribe(destination, options)), options.get("ack"))
 
     async def remove_durable(self, topic: str, name: str) -> None:
         """Removes a durable subscription with its backlog, if there is one."""
@@ -100,8 +100,8 @@ class AsyncClient(BaseClient):
 class AsyncConsumer:
     """The messages of one subscription, for `async for` in any number of tasks. It ends as a `Consumer` does."""
 
-    def __init__(self, inbox: _native.Inbox) -> None:
-        self._inbox = inbox
+    def __init__(self, inbox: _native.Inbox, ack: str | None) -> None:
+        self._inbox, self._ack = inbox, ack
         self._left_in_turn = TURN
 
     def __aiter__(self) -> Self:
@@ -133,6 +133,7 @@ class AsyncConsumer:
         self, handler: Callable[[AsyncDelivery], Awaitable[object]], **options: Unpack[WorkerOptions]
     ) -> AsyncWorker:
         """Hands this subscription to a worker, which awaits `handler` for each message once it runs."""
+        check_ack_mode(self._ack)
         return AsyncWorker(self._inbox, handler, options)
 
     async def close(self) -> None:

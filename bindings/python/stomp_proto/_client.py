@@ -8,7 +8,7 @@ from ._base import BaseClient, Status, cleaning_up, list_of
 from ._connect import connect
 from ._delivery import Delivery
 from ._options import Body, ClientOptions, RequestOptions, SendOptions, SubscribeOptions, WorkerOptions
-from ._worker import Worker
+from ._worker import Worker, check_ack_mode
 
 
 class Client(BaseClient):
@@ -42,7 +42,7 @@ class Client(BaseClient):
 
     def subscribe(self, destination: str, **options: Unpack[SubscribeOptions]) -> "Consumer":
         """Subscribes, and raises if the broker refuses. The subscription outlives reconnects."""
-        return Consumer(self._session.subscribe(destination, options).wait())
+        return Consumer(self._session.subscribe(destination, options).wait(), options.get("ack"))
 
     def remove_durable(self, topic: str, name: str) -> None:
         """Removes a durable subscription with its backlog, if there is one."""
@@ -83,8 +83,8 @@ class Consumer:
     unsubscribes once the messages that it has handed out are settled.
     """
 
-    def __init__(self, inbox: _native.Inbox) -> None:
-        self._inbox = inbox
+    def __init__(self, inbox: _native.Inbox, ack: str | None) -> None:
+        self._inbox, self._ack = inbox, ack
 
     def __iter__(self) -> Self:
         return self
@@ -102,6 +102,7 @@ class Consumer:
 
     def worker(self, handler: Callable[[Delivery], object], **options: Unpack[WorkerOptions]) -> Worker:
         """Hands this subscription to a worker, which calls `handler` for each message once it runs."""
+        check_ack_mode(self._ack)
         return Worker(self._inbox, handler, options)
 
     def close(self) -> None:

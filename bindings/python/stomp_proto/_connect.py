@@ -18,13 +18,17 @@ def connect(
     url: str | Iterable[str], given: ClientOptions, loop: asyncio.AbstractEventLoop | None
 ) -> "_native.Call[_native.Session]":
     """`loop` is where an asynchronous `before_connect` runs."""
+    urls = [url] if isinstance(url, str | bytes | bytearray) else list(url)
+    for each in urls:
+        if not isinstance(each, str):
+            raise TypeError(f"a URL is str, not {type(each).__name__}")
     _process.prepare()
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     hook, is_lazy = options.pop("before_connect", None), bool(options.pop("lazy", False))
     settings = _take_settings(options)
     _read_certificates(options)
     try:
-        connector = _native.Connector([url] if isinstance(url, str) else list(url), settings, options)
+        connector = _native.Connector(urls, settings, options)
     except InvalidSettingError as error:
         raise InvalidError(*error.args) from None
     if hook is not None:

@@ -14,6 +14,7 @@ from ._delivery import AsyncDelivery, BaseDelivery, Delivery
 from ._loop import finish
 from ._options import WorkerOptions
 from ._process import is_exiting, start_thread
+from .errors import InvalidError
 
 _log = logging.getLogger("stomp_proto.worker")
 
@@ -58,6 +59,11 @@ class BaseWorker:
     def _raise_failure(self) -> None:
         if self._failures:
             raise self._failures[0]
+
+
+def check_ack_mode(ack: str | None) -> None:
+    if ack not in (None, "client-individual"):
+        raise InvalidError(f'a worker acks each message by itself, so subscribe without ack="{ack}"')
 
 
 def _hash_of_key(key_of: Callable[[Any], Hashable], kind: type[BaseDelivery], received: _native.Received) -> int | None:

@@ -37,6 +37,11 @@ class Connecting(unittest.TestCase):
             with self.subTest(words), self.assertRaisesRegex(kind, words):
                 Client(url, **options)
 
+    def test_a_url_of_bytes_is_named(self):
+        url = unused_url(self).encode()
+        for given in url, [url]:
+            self.assertRaisesRegex(TypeError, "a URL is str, not bytes", Client, given)
+
     def test_the_options_reach_connect(self):
         server = Server(self, receipt)
         Client(server.url, virtual_host="shop", client_id="me", heart_beat=(1.5, 0), connect_headers={"a": "b"}).close()

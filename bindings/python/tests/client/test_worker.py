@@ -202,6 +202,11 @@ class Blocking(WithBroker):
         eventually(lambda: self.broker.subscribers(QUEUE) == 0)
         self.assertRaisesRegex(errors.EndedError, "closed before", worker.run)
 
+    def test_another_ack_mode_is_refused_in_the_words_of_python(self):
+        for ack in "auto", "client":
+            with self.client.subscribe(QUEUE, ack=ack) as consumer:
+                self.assertRaisesRegex(errors.InvalidError, f'without ack="{ack}"', consumer.worker, print)
+
 
 class Asynchronous(WithAsyncClient):
     async def test_handlers_run_side_by_side_and_failures_are_dead_lettered(self):
