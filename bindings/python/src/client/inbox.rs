@@ -9,7 +9,7 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use futures_util::StreamExt;
 use pyo3::prelude::*;
-use stomp_tokio::{Client, Error, ErrorKind, Message, Status, Subscription};
+use stomp_tokio::{Client, Error, ErrorKind, Message, Subscription};
 use tokio::time::timeout;
 
 use super::options::{Keywords, Value, seconds};
@@ -118,9 +118,7 @@ impl Inbox {
         let inbox = self.0.get()?;
         let worker = lock(&inbox.worker).clone();
         worker.close();
-        // During an outage the broker has no subscription to end, and dropping this keeps it from being made again.
-        let is_connected = matches!(*inbox.client.status().borrow(), Status::Connected { .. });
-        let subscription = inbox.take_subscription().filter(|_| is_connected);
+        let subscription = inbox.take_subscription();
         Ok(call(async move {
             let Some(subscription) = subscription else { return Ok(()) };
             // A client that is closing sends nothing more, and ends its subscriptions all the same.

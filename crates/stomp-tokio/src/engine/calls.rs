@@ -84,6 +84,14 @@ impl State {
         if let Action::Subscribe(id) = call.action {
             self.calls.subscribing.push((id, serial));
             call.stage = Stage::Queued(self.output_end()..self.output_end());
+        } else if let Action::Unsubscribe(id, headers) = &call.action
+            && headers.is_empty()
+            && !self.is_open()
+            && self.session.is_none()
+        {
+            // The broker has no subscription to end, so it is enough not to make it again. It may have ended by itself.
+            _ = self.connection.unsubscribe(id);
+            call.stage = Stage::Done(Ok(Answer::Done));
         } else if let Some(loss) = self.unflushed.take_if(|_| matches!(call.action, Action::Flush)) {
             return Err(loss);
         // An ack has to go out in its own session, and overtakes the sends that wait, as any ack does.

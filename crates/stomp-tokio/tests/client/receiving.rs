@@ -107,6 +107,20 @@ async fn a_durable_subscription_has_its_id_and_headers_at_both_ends() {
     wire.expect_silence().await;
 }
 
+#[tokio::test(start_paused = true)]
+async fn unsubscribing_during_an_outage_waits_for_no_session() {
+    let (client, mut wire, mut server) = connected().await;
+    let (mut subscription, id) = wire.subscribe(client.subscribe("/queue/a")).await;
+    wire.deliver(&id, "1", "held").await;
+    let _unsettled = next(&mut subscription).await;
+    drop(wire);
+    outage(&client).await;
+    let started = tokio::time::Instant::now();
+    subscription.unsubscribe().await.unwrap();
+    assert!(started.elapsed().is_zero());
+    server.accept().await.expect_silence().await;
+}
+
 fn tiny_bodies(builder: ClientBuilder) -> ClientBuilder {
     builder.config(Config::new().limits(Limits { max_body: 10, ..Limits::default() }))
 }
