@@ -60,8 +60,7 @@ pub async fn burst(peer: Peer) -> Result<()> {
 }
 
 pub async fn untrusted_certificate(peer: Peer) -> Result<()> {
-    // A certificate that has signed nothing stands in for the roots.
-    let roots = std::fs::read(setting("SSL_CERT_FILE").replace("ca.pem", "server.pem"))?;
+    let roots = std::fs::read(setting("SSL_CERT_FILE").replace("ca.pem", "stranger.pem"))?;
     let result = Client::builder([url_at(peer, peer.port())]).root_certificates(roots).connect().await;
     ensure!(result.as_ref().is_err_and(|error| error.to_string().contains("UnknownIssuer")), "{result:?}");
     Ok(())
