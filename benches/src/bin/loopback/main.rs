@@ -2,8 +2,11 @@
 //!
 //! It starts the example broker and its own `serve` as processes. Arguments keep the groups of rows that they name.
 
+mod bare_writer;
 mod clients;
 mod command;
+mod gateway;
+mod page;
 mod servers;
 mod table;
 mod wide;
@@ -25,6 +28,9 @@ async fn main() {
     let groups = Vec::from_iter(env::args().skip(1));
     if groups == ["serve"] {
         return servers::serve().await;
+    }
+    if groups == ["bare-writer"] {
+        return tokio::spawn(bare_writer::serve()).await.unwrap();
     }
     let wants = |group: &str| groups.is_empty() || groups.iter().any(|wanted| wanted == group);
     let servers = Servers::start();
@@ -53,6 +59,9 @@ async fn main() {
     }
     if wants("command") {
         command::run(&servers).await;
+    }
+    if wants("gateway") {
+        gateway::run().await;
     }
     if wants("brokers") {
         let base: u16 = env::var("BROKER_PORT_BASE").ok().and_then(|base| base.parse().ok()).expect("BROKER_PORT_BASE");

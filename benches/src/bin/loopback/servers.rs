@@ -50,7 +50,7 @@ impl Drop for Servers {
     }
 }
 
-fn spawn(command: &mut Command) -> (Child, String) {
+pub fn spawn(command: &mut Command) -> (Child, String) {
     let (mut child, mut line) = (command.stdout(Stdio::piped()).spawn().unwrap(), String::new());
     BufReader::new(child.stdout.take().unwrap()).read_line(&mut line).unwrap();
     (child, line)

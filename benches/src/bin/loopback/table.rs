@@ -1,5 +1,8 @@
 //! Measuring, and the rows of the Markdown table. A ratio above 1 is in our favour.
 
+use std::collections::HashMap;
+use std::fs;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use cpu_time::ProcessTime;
@@ -20,6 +23,24 @@ pub async fn measure(count: usize, work: impl Future) -> Cost {
     timeout(PATIENCE, work).await.expect("the work hangs");
     let each = |span: Duration| span.as_nanos() as f64 / count as f64;
     Cost { wall: each(wall.elapsed()), cpu: each(cpu.elapsed()) }
+}
+
+/// The same with the CPU time of another process. It needs Linux, and leaves out the threads that end meanwhile.
+pub async fn measure_other(pid: u32, count: usize, work: impl Future) -> Cost {
+    let before = nanos_by_thread(pid);
+    // What the work gives is dropped only after the count, since it may hold connections.
+    let mut output = None;
+    let cost = measure(count, async { output = Some(work.await) }).await;
+    let spent = |(thread, nanos): (PathBuf, u64)| nanos - before.get(&thread).unwrap_or(&0);
+    Cost { cpu: nanos_by_thread(pid).into_iter().map(spent).sum::<u64>() as f64 / count as f64, ..cost }
+}
+
+fn nanos_by_thread(pid: u32) -> HashMap<PathBuf, u64> {
+    let nanos = |thread: PathBuf| {
+        let nanos = fs::read_to_string(thread.join("schedstat")).ok()?.split(' ').next()?.parse().ok()?;
+        Some((thread, nanos))
+    };
+    fs::read_dir(format!("/proc/{pid}/task")).unwrap().filter_map(|entry| nanos(entry.ok()?.path())).collect()
 }
 
 /// The medians of several rounds. Each round measures every side, so that they all see the same machine.
