@@ -8,14 +8,15 @@ mod incoming;
 
 pub use handshake::upgrade_response;
 
+use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::{fmt, io, mem};
 
-use stomp_proto::bytes::{BufMut, BytesMut};
+use stomp_proto::bytes::{Buf, BufMut, BytesMut};
 use stomp_proto::websocket::as_text;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio_util::io::{poll_read_buf, poll_write_buf};
+use tokio_util::io::poll_read_buf;
 use tungstenite::protocol::frame::FrameHeader;
 use tungstenite::protocol::frame::coding::{CloseCode, Control, Data, OpCode};
 
@@ -23,6 +24,7 @@ use self::incoming::{End, Incoming};
 
 /// Messages are gathered up to this size, so that many small ones share a write.
 const WRITE_SIZE: usize = 32 << 10;
+const IDLE_READ_SIZE: usize = 16 << 10;
 /// A server cuts a longer message into fragments, or it would hold a copy for each slow client.
 const MAX_FRAGMENT: usize = 128 << 10;
 
@@ -73,8 +75,10 @@ impl<S: AsyncRead + AsyncWrite + Unpin> WebSocket<S> {
     fn queue(&mut self, opcode: OpCode, payload: &[u8], is_final: bool) -> io::Result<()> {
         let mask = self.incoming.is_client().then(rand::random);
         let mut header = FrameHeader { is_final, opcode, mask, ..FrameHeader::default() };
-        if self.output.is_empty() {
-            self.output.reserve(WRITE_SIZE + payload.len());
+        // A lone message gets a small buffer, which the allocator has at hand.
+        let size = header.len(payload.len() as u64) + payload.len();
+        if self.output.capacity() - self.output.len() < size {
+            self.output.reserve(if self.output.is_empty() { size } else { size + WRITE_SIZE });
         }
         header.format(payload.len() as u64, &mut (&mut self.output).writer()).map_err(io::Error::other)?;
         let start = self.output.len();
@@ -86,8 +90,9 @@ impl<S: AsyncRead + AsyncWrite + Unpin> WebSocket<S> {
     fn poll_drain(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         loop {
             while !self.output.is_empty() {
-                if ready!(poll_write_buf(Pin::new(&mut self.stream), cx, &mut self.output))? == 0 {
-                    return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
+                match ready!(Pin::new(&mut self.stream).poll_write(cx, &self.output))? {
+                    0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                    count => self.output.advance(count),
                 }
             }
             match self.incoming.ping.take() {
@@ -116,8 +121,12 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncRead for WebSocket<S> {
                 return Poll::Ready(self.report_end(cx));
             }
             let Self { stream, incoming: Incoming { input, end, .. }, .. } = &mut *self;
-            input.reserve(room.clamp(1 << 10, 64 << 10));
-            let count = poll_read_buf(Pin::new(stream), cx, input)?;
+            let count = if input.capacity() == 0 && room <= IDLE_READ_SIZE {
+                read_without_buffer(Pin::new(stream), cx, input)?
+            } else {
+                input.reserve(room.clamp(1 << 10, 64 << 10));
+                poll_read_buf(Pin::new(stream), cx, input)?
+            };
             if count.is_pending() && input.len() < 1 << 10 {
                 // An idle connection holds no buffer, even for the start of a header.
                 *input = BytesMut::from(&input[..]);
@@ -165,6 +174,19 @@ impl<S> fmt::Debug for WebSocket<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("WebSocket").field("is_client", &self.incoming.is_client()).finish_non_exhaustive()
     }
+}
+
+/// Most reads of a quiet connection find nothing or little, and are not worth a large allocation.
+fn read_without_buffer(
+    stream: Pin<&mut impl AsyncRead>,
+    cx: &mut Context<'_>,
+    input: &mut BytesMut,
+) -> Poll<io::Result<usize>> {
+    let mut room = [MaybeUninit::uninit(); IDLE_READ_SIZE];
+    let mut room = ReadBuf::uninit(&mut room);
+    ready!(stream.poll_read(cx, &mut room))?;
+    input.extend_from_slice(room.filled());
+    Poll::Ready(Ok(room.filled().len()))
 }
 
 /// Masks or unmasks, and turns the mask to where the next bytes of the same frame need it.
