@@ -34,8 +34,9 @@ pub async fn run(servers: &Servers) {
 }
 
 async fn transports(servers: &Servers, name: &str, size: usize, count: usize) {
-    let load = |url| Load { roots: Some(servers.certificate.clone()), ..Load::new(url, size, count) };
-    let loads = [&servers.tcp, &servers.tls, &servers.websocket].map(|url| load(url));
+    let roots = |url: &String| (*url == servers.tls).then(|| servers.certificate.clone());
+    let load = |url| Load { roots: roots(url), ..Load::new(url, size, count) };
+    let loads = [&servers.tcp, &servers.tls, &servers.websocket].map(load);
     let costs: [Cost; 6] = rounds(async || {
         let mut costs = Vec::new();
         for load in &loads {
