@@ -155,3 +155,13 @@ async fn a_head_that_grows_by_escaping_is_still_delivered() {
     _ = tokio::time::timeout(Duration::from_secs(1), reader.read_to_end(&mut heard)).await;
     assert!(String::from_utf8(heard).unwrap().contains(&colons));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_send_that_waits_for_the_relay_is_charged_for_its_copies() {
+    let (broker, is_dropping) = instance(&Broker::anonymous());
+    let (mut sender, body) = (enter(&broker, "alice").await, "x".repeat(500_000));
+    is_dropping.store(true, Relaxed);
+    sender.write("SEND\ndestination:/topic/a", &body).await;
+    sleep(Duration::from_secs(1)).await;
+    assert!(broker.memory() >= 4 * body.len(), "{}", broker.memory());
+}
