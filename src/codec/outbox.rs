@@ -14,6 +14,8 @@ const SHORTEST_CUT: u32 = 512;
 const LONGEST_CHAR: usize = 4;
 /// Room is zeroed in batches that double from the first size to the second.
 const BATCH: Range<u32> = 64..8192;
+/// They stop at this size while frames leave one by one, so that those keep to the same few cache lines.
+const LONE_BATCH: u32 = 1024;
 
 /// The frames that wait to be transmitted.
 ///
@@ -225,7 +227,8 @@ impl Outbox {
     #[inline(never)]
     fn make_room(&mut self, needed: usize) {
         let room = needed.max(self.batch as usize);
-        self.batch = (self.batch * 2).min(BATCH.end).min(self.buffer.target_capacity() / 2).max(BATCH.start);
+        let most = if self.filled == 0 { self.batch.max(LONE_BATCH) } else { BATCH.end };
+        self.batch = (self.batch * 2).min(most).min(self.buffer.target_capacity() / 2).max(BATCH.start);
         self.buffer.bytes.truncate(self.filled);
         self.buffer.reserve(room);
         self.zero_up_to(self.filled + room);

@@ -196,8 +196,9 @@ impl Connection<Server> {
     pub(super) fn forget_transmitted(&mut self) {
         // From the decision to close on, what is still listed is to be handed back.
         if let Some(in_flight) = self.role.in_flight.as_mut().filter(|_| self.link.is_live()) {
-            let gone = in_flight.queued.partition_point(|queued| queued.output.end <= self.link.outbox.taken());
-            in_flight.queued.drain(..gone);
+            while in_flight.queued.front().is_some_and(|queued| queued.output.end <= self.link.outbox.taken()) {
+                in_flight.queued.pop_front();
+            }
         }
     }
 
