@@ -26,10 +26,14 @@ pub(crate) struct Stored {
     charge: Option<Charge>,
 }
 
+/// The headers and the body that a SEND's subscribers get. A `reply_to` takes the place of the sender's.
+pub(crate) fn content_of(send: &Message, reply_to: Option<&str>) -> Prepared {
+    let changes = [("redelivered", None), ("reply-to", reply_to)];
+    send.prepare(&changes[..1 + usize::from(reply_to.is_some())])
+}
+
 impl Stored {
-    pub(crate) fn new(frame: &Message, destination: Arc<str>, reply_to: Option<&str>, meter: Meter) -> Self {
-        let changes = [("redelivered", None), ("reply-to", reply_to)];
-        let content = frame.prepare(&changes[..1 + usize::from(reply_to.is_some())]);
+    pub(crate) fn new(content: Prepared, destination: Arc<str>, meter: Meter) -> Self {
         let size = content.size() + destination.len() + size_of::<Self>() + size_of::<Entry>() + ALLOCATION_OVERHEAD;
         Self { destination, content, size, expires_at: None, charge: Some(meter.into_charge(size)) }
     }

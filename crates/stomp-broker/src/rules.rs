@@ -188,6 +188,12 @@ impl Rules {
         !self.has_routes() || covers(&self.send_prefixes, name)
     }
 
+    /// Whether a client's SEND is likely to be stored or published here, and so is no job.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn is_for_subscribers(&self, send: &stomp_proto::server::Message) -> bool {
+        !self.is_relayed() && (!self.has_routes() || self.lets_clients_send_to(&crate::destination::name_in(send)))
+    }
+
     pub(crate) fn allows_pattern(&self, pattern: &str) -> bool {
         self.pattern_prefixes.as_ref().is_none_or(|prefixes| covers(prefixes, pattern))
     }

@@ -85,6 +85,26 @@ impl<R: Role, S: AsyncRead + AsyncWrite + Unpin> Driver<R, S> {
 
     /// [`turn`](Self::turn), for a future that is written by hand.
     pub fn poll_turn(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        self.poll_moves(cx, true)
+    }
+
+    /// [`poll_turn`](Self::poll_turn) for a caller that has nothing to do once its output has left. A write ends the
+    /// wait only if it fails or leaves some output behind.
+    pub fn poll_news(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        self.poll_moves(cx, false)
+    }
+
+    /// Only reads, once. It is ready if bytes or EOF have come.
+    pub fn poll_input(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if !self.io.read_or_end(cx, &mut self.connection, false) {
+            return Poll::Pending;
+        }
+        self.stop_reading_at = None;
+        self.connection.tick(self.clock.timestamp(Instant::now()));
+        Poll::Ready(())
+    }
+
+    fn poll_moves(&mut self, cx: &mut Context<'_>, reports_every_write: bool) -> Poll<()> {
         let Self { connection, io, clock, stop_reading_at, .. } = self;
         let has_written = io.write(cx, || connection.poll_transmit());
         // A peer that has gone may have left whole frames in the transport, also behind a pause.
@@ -95,7 +115,8 @@ impl<R: Role, S: AsyncRead + AsyncWrite + Unpin> Driver<R, S> {
         let has_read = io.read_or_end(cx, connection, ends_if_idle);
         let is_waiting = io.has_write_failed && !io.has_ended && !has_read && connection.wants_read();
         *stop_reading_at = is_waiting.then(|| stop_reading_at.unwrap_or_else(|| Instant::now() + LAST_INPUT_TIME));
-        if !has_written && !has_read {
+        let is_write_news = has_written && (reports_every_write || !io.is_flushed() || connection.is_finished());
+        if !is_write_news && !has_read {
             let due = clock.instant(connection.next_deadline());
             ready!(clock.poll_until(cx, due.into_iter().chain(*stop_reading_at).min()));
         }

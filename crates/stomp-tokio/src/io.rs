@@ -108,6 +108,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Io<S> {
         has_moved
     }
 
+    /// Whether all that was taken has reached the stream.
+    pub(crate) fn is_flushed(&self) -> bool {
+        self.outgoing.is_none() && !self.has_write_failed
+    }
+
     /// Writes the rest of the buffer in hand, and ends the output.
     pub(crate) async fn finish(&mut self) -> io::Result<()> {
         self.stream.write_all_buf(self.outgoing.get_or_insert_default()).await?;

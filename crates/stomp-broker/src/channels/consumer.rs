@@ -129,6 +129,11 @@ impl Line {
         std::iter::from_fn(|| self.0.pop_front()).find(|&key| consumers.get(key).is_some())
     }
 
+    #[cfg(feature = "tokio")]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(super) fn len(&self) -> usize {
         self.0.len()
     }

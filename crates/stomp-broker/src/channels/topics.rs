@@ -19,7 +19,7 @@ pub(crate) type Topics = SmallVec<[usize; 4]>;
 pub(super) struct Topic {
     pub(super) name: Arc<str>,
     pub(super) log: Log,
-    pub(super) consumers: Vec<ConsumerKey>,
+    pub(super) consumers: SmallVec<[ConsumerKey; 1]>,
     /// With the charge for its wildcards.
     pattern: Option<(PatternKey, Charge)>,
     /// No user's queue before this name has messages waiting for it. `None` if none has.
@@ -228,8 +228,13 @@ impl Channels {
                 && log.id_at(reader.cursor).is_none_or(|next| reader.returned.next_id() < Some(next));
             let entry = if is_own_next { reader.returned.pop() } else { None };
             let entry = entry.unwrap_or_else(|| log.take(&mut reader.cursor));
-            reader.unsettled += 1;
-            session.deal(key, consumer, None, entry);
+            let size = entry.message.size;
+            if session.deal(key, consumer, None, entry) {
+                consumer.reader().unsettled += 1;
+            } else {
+                session.topic_bytes -= size;
+                session.topics_moved_at = self.now;
+            }
         }
     }
 

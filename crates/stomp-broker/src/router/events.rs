@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::mem;
 
 use stomp_proto::SubscriptionId;
-use stomp_proto::server::Event;
+use stomp_proto::server::{Event, Prepared};
 
 use super::Router;
 use super::waiting::Patience;
@@ -12,6 +12,21 @@ use crate::channels::Obstacle;
 use crate::destination::Destination;
 use crate::queue::Reach;
 use crate::session::{Answer, Verdict};
+
+/// An event, with what its caller has worked out beforehand.
+pub(crate) struct Arrival {
+    pub(crate) event: Event,
+    /// The caller's reason to refuse it.
+    pub(crate) objection: Option<String>,
+    /// A SEND as [`content_of`](crate::queue::content_of) gives it with its own `reply-to`.
+    pub(crate) content: Option<Prepared>,
+}
+
+impl From<Event> for Arrival {
+    fn from(event: Event) -> Self {
+        Self { event, objection: None, content: None }
+    }
+}
 
 /// Why an event has had no effect.
 pub(super) enum Setback {
@@ -27,8 +42,14 @@ impl From<String> for Setback {
 
 impl Router {
     /// Carries out or refuses an event, unless it has to wait.
-    pub(super) fn attempt(&mut self, client: usize, event: &Event, patience: Patience) -> Result<Answer, Obstacle> {
-        match self.apply(client, event, patience) {
+    pub(super) fn attempt(
+        &mut self,
+        client: usize,
+        event: &Event,
+        content: Option<Prepared>,
+        patience: Patience,
+    ) -> Result<Answer, Obstacle> {
+        match self.apply(client, event, content, patience) {
             Ok(()) => {
                 let mut receipt = event.receipt();
                 if let Some(jobs) = &mut self.session(client).jobs {
@@ -65,10 +86,18 @@ impl Router {
         Verdict::Failed(message)
     }
 
-    fn apply(&mut self, client: usize, event: &Event, patience: Patience) -> Result<(), Setback> {
+    fn apply(
+        &mut self,
+        client: usize,
+        event: &Event,
+        content: Option<Prepared>,
+        patience: Patience,
+    ) -> Result<(), Setback> {
         match event {
             Event::Connect(_) => return Err(Setback::Refusal("this server has not checked the login".into())),
-            Event::Send { message, transaction, .. } => self.apply_send(client, message, *transaction, patience)?,
+            Event::Send { message, transaction, .. } => {
+                self.apply_send(client, (message, content), *transaction, patience)?
+            }
             Event::Subscribe { subscription, mode, frame, .. } => {
                 self.apply_subscribe(client, (*subscription, *mode), frame, patience)?
             }
@@ -112,12 +141,7 @@ impl Router {
 
     fn unsubscribe(&mut self, client: usize, id: SubscriptionId, unsettled: &[u64]) {
         self.channels.unsubscribe(client, Some(id));
-        let (session, mut tags) = (&mut self.channels.sessions.all[client], unsettled.to_vec());
-        session.outbox.retain(|&tag| {
-            let has_ended = self.channels.consumers.get(session.deliveries[tag as usize].consumer).is_none();
-            tags.extend(has_ended.then_some(tag));
-            !has_ended
-        });
+        let tags = [unsettled, &self.session(client).outbox.withdraw(id)].concat();
         self.channels.requeue(client, &tags);
     }
 
@@ -144,7 +168,7 @@ impl Router {
             self.channels.unsubscribe(client, id);
         }
         let session = self.session(client);
-        session.outbox.clear();
+        session.outbox = Default::default();
         session.unsent.retain(|&tag| {
             let delivery = &session.deliveries[tag as usize];
             delivery.queue.is_some() || delivery.entry.reach == Reach::Lent

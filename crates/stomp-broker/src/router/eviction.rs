@@ -35,7 +35,9 @@ impl Router {
         let rank = |session: &Session| match blames_topics {
             // One that is closing has nothing more to lose.
             _ if session.is_ending => (true, (session.buffers.charge.bytes() + session.batch_bytes) as u64),
-            true => (false, weigh(session.bytes_behind(), Some(session.topics_moved_at), now)),
+            true => {
+                (false, weigh(session.bytes_behind() + session.outbox.copy_bytes(), Some(session.topics_moved_at), now))
+            }
             false => {
                 let bytes = session.buffers.charge.bytes() + session.bytes_without_turn();
                 let is_stranger = session.user.is_none() && bytes > HANDSHAKE_BYTES;

@@ -5,7 +5,7 @@ use stomp_proto::{Connection, Server, Timestamp, TransactionId};
 
 use super::events::Setback;
 use super::waiting::Patience;
-use super::{ClientId, Router};
+use super::{Arrival, ClientId, Router};
 use crate::queue::Stored;
 use crate::session::{Answer, Deferred, Job, Running, Verdict, Work};
 
@@ -63,7 +63,7 @@ impl Router {
     /// Handles deferred events up to the next one that brings a job.
     fn resume(&mut self, client: ClientId, connection: &mut Connection<Server>, mut deferred: Deferred) {
         while let Some((objection, event)) = deferred.pop_front() {
-            self.handle_unless(objection, client, connection, event, self.channels.now);
+            self.handle_arrival(client, connection, Arrival { objection, ..event.into() }, self.channels.now);
             if let Some(jobs) = &mut self.session(client.slot).jobs {
                 jobs.deferred = deferred;
                 return;

@@ -1,5 +1,7 @@
 //! The broker's logic, without sockets, a clock or threads.
 
+#[cfg(feature = "tokio")]
+mod apart;
 mod buffers;
 mod events;
 mod eviction;
@@ -22,6 +24,9 @@ use std::time::Duration;
 use stomp_proto::server::{Config, Connect, Event};
 use stomp_proto::{Connection, Options, Server, State, Timestamp};
 
+#[cfg(feature = "tokio")]
+pub(crate) use self::apart::HeldWakes;
+pub(crate) use self::events::Arrival;
 use self::large_frames::Turns;
 pub use self::publishing::Audience;
 use self::waiting::{Patience, Waiting};
@@ -210,16 +215,15 @@ impl Router {
     ///
     /// A `Connect` that is passed here is refused, since nobody has checked the login.
     pub fn handle(&mut self, client: ClientId, connection: &mut Connection<Server>, event: Event, now: Timestamp) {
-        self.handle_unless(None, client, connection, event, now);
+        self.handle_arrival(client, connection, Arrival::from(event), now);
     }
 
-    /// [`handle`](Self::handle), for a caller that may have its own reason to refuse the event.
-    pub(crate) fn handle_unless(
+    /// [`handle`](Self::handle), for a caller that has looked at the event first.
+    pub(crate) fn handle_arrival(
         &mut self,
-        objection: Option<String>,
         client: ClientId,
         connection: &mut Connection<Server>,
-        event: Event,
+        Arrival { event, objection, content }: Arrival,
         now: Timestamp,
     ) {
         let Some(client) = self.find_or_fail(client, connection) else { return };
@@ -235,8 +239,8 @@ impl Router {
         }
         self.session(client).last_frame_at = self.channels.now;
         self.write_answer(client, connection);
-        let mut arrival = self.finish_large_frame(client, connection);
-        if arrival.is_some() {
+        let mut large_frame = self.finish_large_frame(client, connection);
+        if large_frame.is_some() {
             // The input behind it was counted with it.
             self.measure(client, connection, false);
         }
@@ -247,7 +251,7 @@ impl Router {
             let patience = if connection.state() == State::Open { Patience::Waits } else { Patience::Orphaned };
             let outcome = match objection {
                 Some(message) => Ok(self.refusal(client, &event, message)),
-                None => self.attempt(client, &event, patience),
+                None => self.attempt(client, &event, content, patience),
             };
             match outcome {
                 Ok(answer) => {
@@ -255,7 +259,10 @@ impl Router {
                         _ = connection.forget_subscription(subscription);
                     }
                     // Deliveries go first, so that a receipt also tells that none was due before it.
-                    self.write_deliveries(client, connection);
+                    let is_plain_ack = matches!(event, Event::Ack { receipt: None, .. });
+                    if !(is_plain_ack && self.session(client).takes_batches) {
+                        self.write_deliveries(client, connection);
+                    }
                     answer.write(connection);
                     if self.session(client).jobs.is_some() {
                         connection.set_paused(true);
@@ -264,12 +271,12 @@ impl Router {
                 Err(obstacle) => {
                     // A paused connection soon stops asking for input, and TCP then slows the producer.
                     connection.set_paused(true);
-                    self.park(client, event, obstacle, arrival.take());
+                    self.park(client, event, obstacle, large_frame.take());
                 }
             }
         }
         // Its turn has to be free before the next is dealt.
-        drop(arrival);
+        drop(large_frame);
         self.relieve();
     }
 
@@ -289,15 +296,17 @@ impl Router {
         self.retry_if_due(client, connection.has_input_ended());
         let session = self.session(client);
         session.batch_limit = batch_limit;
-        if session.outbox.is_empty() && connection.unsent_deliveries() == Some(0) {
-            session.batch_bytes = 0;
+        if connection.unsent_deliveries() == Some(0) {
+            session.batch_bytes = session.outbox.bytes();
             while let Some(tag) = self.session(client).unsent.pop() {
                 self.channels.consume(client, tag);
             }
         }
         self.channels.refill(client);
         self.relieve();
-        let has_written = self.write_deliveries(client, connection) | self.write_answer(client, connection);
+        let writes_here = !self.session(client).takes_batches || self.session(client).answer.is_some();
+        let has_written =
+            (writes_here && self.write_deliveries(client, connection)) | self.write_answer(client, connection);
         self.session(client).trim();
         self.measure(client, connection, is_stuck);
         self.drop_if_silent(client);

@@ -1,19 +1,36 @@
 //! Gives a connection what was dealt to it or decided for it.
 
+use std::mem;
+
 use stomp_proto::{Connection, Server};
 
 use super::Router;
-use crate::session::{FULL_BATCH, SMALL_BATCH};
+use crate::session::{Batch, FULL_BATCH, SMALL_BATCH};
 
 impl Router {
     pub(super) fn write_deliveries(&mut self, client: usize, connection: &mut Connection<Server>) -> bool {
-        let (now, mut has_written) = (self.channels.now, false);
-        loop {
-            has_written |=
-                self.channels.sessions.all[client].write_deliveries(&self.channels.consumers, connection, now);
-            let Some(tag) = self.session(client).pop_expired(now) else { return has_written };
-            self.channels.consume(client, tag);
-            // Its batch may have been all that this turn had to write.
+        let Some(mut batch) = self.take_outbox(client) else { return false };
+        let has_written = batch.write(connection);
+        self.note_batch(client, &mut batch);
+        has_written
+    }
+
+    pub(super) fn take_outbox(&mut self, client: usize) -> Option<Batch> {
+        let (now, session) = (self.channels.now, self.session(client));
+        (!session.outbox.is_empty() && !session.is_ending).then(|| Batch::new(mem::take(&mut session.outbox), now))
+    }
+
+    /// Records what has become of a batch.
+    pub(super) fn note_batch(&mut self, client: usize, batch: &mut Batch) {
+        let mut expired = Vec::new();
+        for (tag, has_expired) in batch.done_tags() {
+            if has_expired { expired.push(tag) } else { self.session(client).note_written(tag) }
+        }
+        // Before more can be dealt in the place of those that have expired.
+        batch.put_back(&mut self.session(client).outbox);
+        if batch.has_expired_any() {
+            expired.into_iter().for_each(|tag| self.channels.consume(client, tag));
+            // They may have been all that this turn had to write.
             self.session(client).needs_turn = true;
             self.channels.sessions.wake(client);
         }

@@ -8,12 +8,12 @@ use stomp_proto::server::Message;
 use stomp_proto::{SubscriptionId, Timestamp};
 
 use super::events::Setback;
-use super::sends::check_header_names;
+use super::sends::{Sent, check_header_names};
 use super::waiting::Patience;
 use super::{ClientId, Router};
 use crate::channels::{ConsumerKey, Obstacle};
 use crate::destination::{Destination, User, home_of, name_in};
-use crate::queue::{Entry, Reach, Stored};
+use crate::queue::{Entry, Reach, Stored, content_of};
 
 /// Whom a message of the host's is for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,8 +36,17 @@ impl Router {
     /// It is `Pending`, and has done nothing, while a subscriber needs a turn to keep up. Try again once
     /// [`poll_caught_up`](Self::poll_caught_up) says so.
     pub fn publish(&mut self, audience: &Audience, message: &Message, now: Timestamp) -> Poll<Result<usize, String>> {
+        self.publish_content(audience, (message, None), now)
+    }
+
+    pub(crate) fn publish_content(
+        &mut self,
+        audience: &Audience,
+        send: Sent<'_>,
+        now: Timestamp,
+    ) -> Poll<Result<usize, String>> {
         self.channels.advance(now);
-        let outcome = self.try_publish(audience, message);
+        let outcome = self.try_publish(audience, send);
         self.relieve();
         match outcome {
             Ok(reached) => Poll::Ready(Ok(reached)),
@@ -72,7 +81,7 @@ impl Router {
         self.relieve();
     }
 
-    fn try_publish(&mut self, audience: &Audience, message: &Message) -> Result<usize, Setback> {
+    fn try_publish(&mut self, audience: &Audience, (message, content): Sent<'_>) -> Result<usize, Setback> {
         check_header_names(message)?;
         let (host, name) = (self.host(), name_in(message));
         if self.reply_address(host, message)?.is_some() {
@@ -85,14 +94,14 @@ impl Router {
             Audience::Subscribers => {
                 let destination = self.check_send(host, &name)?;
                 let storage = self.room_for_send(host, (&destination, message.body().len()), false, Patience::Waits)?;
-                self.send(host, (message, &destination), None, storage)?;
+                self.send(host, (message, content), &destination, None, storage)?;
             }
             Audience::User(user) => {
                 let destination = Destination::in_home(&home_of(user), &name, &self.rules)?;
                 let readers = self.readers(&destination);
                 self.check_lag(&readers)?;
                 let clients = BTreeSet::from_iter(readers.iter().map(|&key| self.channels.consumers[key].client));
-                self.send(host, (message, &destination), None, None)?;
+                self.send(host, (message, content), &destination, None, None)?;
                 return Ok(clients.len());
             }
             Audience::Client(client) => {
@@ -102,7 +111,7 @@ impl Router {
                 let destination = Destination::in_home(&home, &name, &self.rules)?;
                 let mut readers = self.readers(&destination);
                 readers.retain(|&key| Some(self.channels.consumers[key].client) == client);
-                self.hand_over(message, &destination.name, &readers)?;
+                self.hand_over((message, content), &destination.name, &readers)?;
             }
             Audience::Subscription(client, id) => {
                 let found = self.find(*client).and_then(|client| self.session(client).subscriptions.get(&Some(*id)));
@@ -114,7 +123,7 @@ impl Router {
                     Some(path) => format!("{}{path}", self.session(client.slot).home()).into(),
                     None => name,
                 };
-                self.hand_over(message, &name, &[key])?;
+                self.hand_over((message, content), &name, &[key])?;
             }
         }
         Ok(0)
@@ -124,10 +133,11 @@ impl Router {
         self.channels.readers_of(&self.channels.topics_for(&destination.name)).collect()
     }
 
-    fn hand_over(&mut self, message: &Message, name: &str, readers: &[ConsumerKey]) -> Result<(), Setback> {
+    fn hand_over(&mut self, (message, content): Sent<'_>, name: &str, readers: &[ConsumerKey]) -> Result<(), Setback> {
         let expires_at = self.expiry_of(message, self.channels.now)?;
         self.check_lag(readers)?;
-        let stored = Stored::new(message, name.into(), None, self.channels.memory.topics.clone()).expiring(expires_at);
+        let content = content.unwrap_or_else(|| content_of(message, None));
+        let stored = Stored::new(content, name.into(), self.channels.memory.topics.clone()).expiring(expires_at);
         let entry = Entry { reach: Reach::Direct, ..self.channels.numbered(stored) };
         readers.iter().for_each(|&key| self.channels.hand_to(key, entry.clone()));
         Ok(())

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use stomp_proto::TransactionId;
-use stomp_proto::server::Message;
+use stomp_proto::server::{Message, Prepared};
 
 use super::Router;
 use super::events::Setback;
@@ -12,7 +12,7 @@ use super::waiting::Patience;
 use crate::channels::Topics;
 use crate::destination::{Destination, Kind, check_length, name_in};
 use crate::memory::Meter;
-use crate::queue::{Entry, Stored};
+use crate::queue::{Entry, Stored, content_of};
 use crate::rules::{Action, Rules};
 use crate::session::Work;
 
@@ -20,11 +20,14 @@ use crate::session::Work;
 /// backlog, of which each subscription takes its own.
 const DEALT_BY_COMMIT: usize = 4096;
 
+/// A SEND, and what [`content_of`] gives for it with its own `reply-to`, if the caller has that ready.
+pub(crate) type Sent<'a> = (&'a Message, Option<Prepared>);
+
 impl Router {
     pub(super) fn apply_send(
         &mut self,
         client: usize,
-        message: &Message,
+        (message, content): Sent<'_>,
         transaction: Option<TransactionId>,
         patience: Patience,
     ) -> Result<(), Setback> {
@@ -48,7 +51,7 @@ impl Router {
         }
         let storage =
             self.room_for_send(client, (&destination, message.body().len()), transaction.is_some(), patience)?;
-        Ok(self.send(client, (message, &destination), transaction, storage)?)
+        Ok(self.send(client, (message, content), &destination, transaction, storage)?)
     }
 
     /// Whether a SEND may be taken, room aside.
@@ -88,13 +91,18 @@ impl Router {
     pub(super) fn send(
         &mut self,
         client: usize,
-        (message, destination): (&Message, &Destination<'_>),
+        (message, content): Sent<'_>,
+        destination: &Destination<'_>,
         transaction: Option<TransactionId>,
         storage: Option<Meter>,
     ) -> Result<(), String> {
         let reply_to = self.reply_address(client, message)?;
         let expires_at = self.expiry_of(message, self.channels.sessions.all[client].last_frame_at)?;
-        let store = |name, meter: Meter| Stored::new(message, name, reply_to.as_deref(), meter).expiring(expires_at);
+        let store = |name, meter: Meter| {
+            let content = content.filter(|_| reply_to.is_none());
+            let content = content.unwrap_or_else(|| content_of(message, reply_to.as_deref()));
+            Stored::new(content, name, meter).expiring(expires_at)
+        };
         match (storage, transaction) {
             (Some(meter), Some(id)) => {
                 self.session(client).transactions.hold(id, &destination.name, |name| store(name, meter))
@@ -103,7 +111,8 @@ impl Router {
             (None, _) => {
                 if let Some((topics, name)) = self.open_topics(client, destination) {
                     let entry = self.share(store(name, self.channels.memory.topics.clone()));
-                    topics.into_iter().for_each(|topic| self.channels.publish(topic, [entry.clone()]));
+                    let copies = std::iter::repeat_n(entry, topics.len());
+                    topics.into_iter().zip(copies).for_each(|(topic, entry)| self.channels.publish(topic, [entry]));
                 }
             }
         }

@@ -114,10 +114,10 @@ impl Router {
         if waits { Setback::Wait(obstacle) } else { Setback::Refusal(why()) }
     }
 
-    /// `arrival` is given for a large frame. Its wait for a turn was part of its wait for room.
-    pub(super) fn park(&mut self, client: usize, event: Event, obstacle: Obstacle, arrival: Option<Box<LargeFrame>>) {
+    /// A large frame's wait for a turn was part of its wait for room.
+    pub(super) fn park(&mut self, client: usize, event: Event, obstacle: Obstacle, large: Option<Box<LargeFrame>>) {
         let size = if let Event::Send { message, .. } = &event { message.as_wire().len() } else { 0 };
-        let (turn, held_ms) = arrival.map_or((None, 0), |frame| (frame.turn, frame.held_ms));
+        let (turn, held_ms) = large.map_or((None, 0), |frame| (frame.turn, frame.held_ms));
         let memory = &self.channels.memory;
         let charge = if turn.is_some() { &memory.large_frames } else { &memory.frames_without_turn }.charge(size);
         let deadline = after(self.channels.now, PATIENCE_MS.saturating_sub(held_ms));
@@ -153,7 +153,7 @@ impl Router {
     /// Applies a parked frame if it can be, and says whether it has left the line that it was in.
     pub(super) fn retry(&mut self, client: usize, patience: Patience) -> bool {
         let Some(mut parked) = self.unpark(client) else { return true };
-        match self.attempt(client, &parked.event, patience) {
+        match self.attempt(client, &parked.event, None, patience) {
             Ok(answer) => {
                 self.session(client).answer = Some(answer);
                 self.channels.sessions.wake(client);

@@ -20,9 +20,11 @@ use super::handlers::Handlers;
 use super::hooks::{Attachment, HttpRequest, Login, Request};
 use super::publish::oversize;
 use super::relay::RELAY_IS_DOWN;
-use super::state::{Seat, Shared, unlock_and_wake};
+use super::state::{Lease, Seat, Shared, unlock_and_wake};
 use super::{Broker, Session};
 use crate::User;
+use crate::queue::content_of;
+use crate::router::Arrival;
 
 /// In frames, with a KiB counting as one. tokio makes a task yield only after 128 reads and writes,
 /// and each can hold thousands of frames.
@@ -57,12 +59,14 @@ where
         login: None,
         alarm: None,
         is_gate_shut: Arc::default(),
+        has_input_left: false,
+        may_have_sent: false,
     };
     async move {
         let Some(mut connection) = visit.drive(Connection::server(config), stream).await else { return };
         // The frames that the client had sent whole still reach their handlers.
         poll_fn(|cx| {
-            let is_done = !visit.is_busy() || visit.step(cx, &mut connection) == Some(Ending::Cut) || !visit.is_busy();
+            let is_done = !visit.is_busy() || visit.step(cx, &mut connection) == Step::Cut || !visit.is_busy();
             if is_done { Poll::Ready(()) } else { Poll::Pending }
         })
         .await;
@@ -77,8 +81,12 @@ fn work_done(connection: &Connection<Server>) -> u64 {
 /// Who a client is, or `None` for a wrong login.
 type Admission = Pin<Box<dyn Future<Output = Option<User>> + Send>>;
 
+/// How a step leaves the connection.
 #[derive(PartialEq)]
-enum Ending {
+enum Step {
+    /// The router has to hear when its output has left.
+    Busy,
+    AtRest,
     /// The last bytes are still to be written.
     Finished,
     Cut,
@@ -95,6 +103,10 @@ struct Visit {
     /// For the router's deadline.
     alarm: Option<Pin<Box<Sleep>>>,
     is_gate_shut: Arc<AtomicBool>,
+    /// Whether the last step has left input unparsed. Only then can the gate be shut.
+    has_input_left: bool,
+    /// A guess at why it is woken, from why it was the last time.
+    may_have_sent: bool,
 }
 
 impl Visit {
@@ -110,18 +122,23 @@ impl Visit {
         }
         let ending = poll_fn(|cx| {
             let first = work_done(&driver.connection);
+            if self.may_have_sent && !self.has_input_left && !self.is_busy() {
+                // Otherwise a step would take the lock just to find that there is something to read.
+                self.may_have_sent = driver.poll_input(cx).is_ready();
+            }
             loop {
-                if let Some(ending) = self.step(cx, &mut driver.connection) {
-                    return Poll::Ready(ending);
+                match self.step(cx, &mut driver.connection) {
+                    Step::Busy => ready!(driver.poll_turn(cx)),
+                    Step::AtRest => ready!(driver.poll_news(cx)),
+                    ending => return Poll::Ready(ending),
                 }
-                ready!(driver.poll_turn(cx));
                 if work_done(&driver.connection) - first >= WORK_PER_POLL {
                     // Unlike a plain wake, this lets the runtime look at the other sockets first.
                     ready!(pin!(yield_now()).poll(cx));
                 }
             }
         });
-        if ending.await == Ending::Cut {
+        if ending.await == Step::Cut {
             return None;
         }
         driver.next().await;
@@ -133,60 +150,58 @@ impl Visit {
     }
 
     /// Does all that needs no I/O, and arranges to be woken when there is more.
-    fn step(&mut self, cx: &mut Context<'_>, connection: &mut Connection<Server>) -> Option<Ending> {
+    fn step(&mut self, cx: &mut Context<'_>, connection: &mut Connection<Server>) -> Step {
         let (shared, client) = (&*self.seat.shared, self.seat.client);
         let outcome = self.handlers.as_mut().map(|handlers| handlers.poll_outcome(cx));
-        let (mut state, now) = shared.lock_now();
+        let (mut lease, now) = Lease::new(shared);
+        // The router has to see a frame that came in parts before it is taken, since that may be a large one.
+        let mut first = (!self.has_input_left && connection.unparsed_input() != 0)
+            .then(|| self.parse(&mut lease, connection))
+            .flatten();
+        let state = lease.state();
         let task = state.task(client);
         if task.is_cut {
-            return Some(Ending::Cut);
+            return Step::Cut;
         }
         task.waker.clone_from(cx.waker());
         if let Some(Poll::Ready(outcome)) = outcome {
             state.router.finish_job(client, connection, outcome, now);
         }
         state.router.turn(client, connection, now);
-        let (is_host, mut connect, mut has_said_goodbye) = (self.user == User::Host, None, false);
-        let authorize = shared.settings.authorize.as_ref().filter(|_| !is_host);
-        loop {
-            let Some(event) = connection.poll_event() else {
-                // An EOF is no reason to leave it out: a frame may be parked, and its sender listening.
-                if !state.is_shutting_down || mem::replace(&mut has_said_goodbye, true) {
-                    break;
-                }
-                connection.fail("the broker is shutting down");
-                continue;
-            };
-            let mut objection = match &event {
-                Event::Send { message, .. } if is_host => oversize(message, shared.settings.config.frame_limits()),
-                _ => None,
-            };
-            if let Some(is_allowed) = authorize
-                && let requests = Request::all_of(&event, &self.user, &self.attachment, &shared.settings.rules)
-                && !requests.is_empty()
-            {
-                drop(state);
-                objection = requests.iter().find(|request| !is_allowed(request)).map(Request::refusal);
-                state = shared.lock();
-            }
-            if let Event::Closed { reason, .. } = &event {
-                tracing::debug!(user = ?self.user, %reason, "a connection has closed");
-            }
-            match event {
+        let (measured, mut connect, mut has_had_events) = (connection.memory(), None, false);
+        while let Some(arrival) = first.take().or_else(|| self.next_arrival(&mut lease, connection)) {
+            has_had_events = true;
+            let router = &mut lease.state().router;
+            match arrival.event {
                 Event::Connect(request) => {
-                    state.router.identify(client, &request);
+                    router.identify(client, &request);
                     connect = Some(request);
                 }
-                event => state.router.handle_unless(objection, client, connection, event, now),
+                _ => router.handle_arrival(client, connection, arrival, now),
             }
         }
-        self.is_gate_shut.store(!state.router.wants_read(client, connection), Relaxed);
-        let (deadline, must_cut) = (state.router.deadline(client), state.router.must_cut(client));
-        let job = state.router.poll_job(client);
-        unlock_and_wake(state);
+        let router = &mut lease.state().router;
+        let is_gate_shut = !router.wants_read(client, connection);
+        let (deadline, must_cut, job) = (router.deadline(client), router.must_cut(client), router.poll_job(client));
+        let (batch, mut is_at_rest) = (router.take_batch(client), router.is_at_rest(client) && !has_had_events);
+        drop(lease);
+        self.may_have_sent |= has_had_events;
+
+        if let Some(mut batch) = batch {
+            batch.write(connection);
+            if !batch.is_spent() {
+                is_at_rest = false;
+                let mut state = shared.lock();
+                state.router.finish_batch(client, connection, &mut batch);
+                unlock_and_wake(state);
+            }
+        }
+        if mem::replace(&mut self.has_input_left, connection.unparsed_input() != 0) || self.has_input_left {
+            self.is_gate_shut.store(is_gate_shut, Relaxed);
+        }
         if let (Some(job), Some(handlers)) = (job, &mut self.handlers) {
             handlers.start(job);
-            // The next step begins to wait for it.
+            // The next step begins to wait for it. That comes after the other tasks, so their writes follow each other.
             cx.waker().wake_by_ref();
         }
         self.set_alarm(cx, deadline);
@@ -196,7 +211,55 @@ impl Visit {
                 cx.waker().wake_by_ref();
             }
         }
-        connection.is_finished().then_some(if must_cut { Ending::Cut } else { Ending::Finished })
+        match connection.is_finished() {
+            true if must_cut => Step::Cut,
+            true => Step::Finished,
+            false if is_at_rest && connection.memory() == measured && connection.state() == State::Open => Step::AtRest,
+            false => Step::Busy,
+        }
+    }
+
+    fn next_arrival(&self, lease: &mut Lease<'_>, connection: &mut Connection<Server>) -> Option<Arrival> {
+        self.parse(lease, connection).or_else(|| {
+            // An EOF is no reason to leave the ERROR out: a frame may be parked, and its sender listening.
+            lease.state().is_shutting_down.then(|| connection.fail("the broker is shutting down"))?;
+            connection.poll_event().map(|event| self.examine(lease, event))
+        })
+    }
+
+    fn parse(&self, lease: &mut Lease<'_>, connection: &mut Connection<Server>) -> Option<Arrival> {
+        if connection.unparsed_input() != 0 {
+            lease.pause();
+        }
+        connection.poll_event().map(|event| self.examine(lease, event))
+    }
+
+    fn examine(&self, lease: &mut Lease<'_>, event: Event) -> Arrival {
+        let (settings, is_host) = (&self.seat.shared.settings, self.user == User::Host);
+        let mut objection = match &event {
+            Event::Send { message, .. } if is_host => oversize(message, settings.config.frame_limits()),
+            _ => None,
+        };
+        if let Some(is_allowed) = settings.authorize.as_ref().filter(|_| !is_host)
+            && let requests = Request::all_of(&event, &self.user, &self.attachment, &settings.rules)
+            && !requests.is_empty()
+        {
+            lease.let_go();
+            objection = requests.iter().find(|request| !is_allowed(request)).map(Request::refusal);
+        }
+        let content = match &event {
+            Event::Send { message, .. }
+                if objection.is_none() && (is_host || settings.rules.is_for_subscribers(message)) =>
+            {
+                Some(content_of(message, None))
+            }
+            Event::Closed { reason, .. } => {
+                tracing::debug!(user = ?self.user, %reason, "a connection has closed");
+                None
+            }
+            _ => None,
+        };
+        Arrival { event, objection, content }
     }
 
     fn set_alarm(&mut self, cx: &mut Context<'_>, deadline: Option<Timestamp>) {

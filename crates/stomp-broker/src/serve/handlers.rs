@@ -6,19 +6,21 @@
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
-use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use super::state::{Presence, Shared};
+use super::state::Presence;
 use super::{BoxError, Call, Session};
 use crate::destination::name_in;
 use crate::{Audience, Job, Work};
 
 pub(super) type Handler<T> = Box<dyn Fn(T) -> Pin<Box<dyn Future<Output = Result<(), BoxError>> + Send>> + Send + Sync>;
+
+/// In characters.
+const MAX_LOGGED_NAME: usize = 100;
 
 /// What the client may be told.
 type Outcome = Result<(), String>;
@@ -85,8 +87,10 @@ impl Drop for Handlers {
 }
 
 async fn carry_out(job: Job, session: Session) -> Outcome {
-    let shared: Arc<Shared> = session.broker().shared.clone();
-    let name = format!("{:.100}", name_in(&job.frame));
+    let (shared, mut name) = (&session.broker().shared, name_in(&job.frame).into_owned());
+    if let Some((end, _)) = name.char_indices().nth(MAX_LOGGED_NAME) {
+        name.truncate(end);
+    }
     match &job.work {
         Work::Send(found) | Work::Subscribe(found, _) => {
             let handler = &shared.settings.routes[found.route];
@@ -98,7 +102,8 @@ async fn carry_out(job: Job, session: Session) -> Outcome {
         }
         Work::Relay => {
             let relay = shared.settings.relay.as_ref().expect("the rules are relayed only if there is a relay");
-            relay.send(&Audience::Subscribers, &job.frame).await.map(drop).map_err(|error| {
+            // Boxed, since it would make the task of every job several times as large.
+            Box::pin(relay.send(&Audience::Subscribers, &job.frame)).await.map(drop).map_err(|error| {
                 tracing::warn!(user = session.user(), destination = name, %error, "cannot relay a client's message");
                 // The error names the broker behind, which is no business of a browser's.
                 let doubt = if error.may_have_arrived() { "may not have been" } else { "was not" };

@@ -14,6 +14,7 @@ use tokio::task::coop;
 use super::Broker;
 use super::state::{Shared, unlock_and_wake};
 use crate::Audience;
+use crate::queue::content_of;
 
 /// The broker writes these itself, or they would mean something to it.
 const RESERVED: [&str; 8] =
@@ -97,7 +98,7 @@ impl<T> Publish<T> {
                 shared
                     .with_router(|router| router.check_for_relay(&audience, &message))
                     .map_err(PublishError::refused)?;
-                relay.send(&audience, &message).await
+                Box::pin(relay.send(&audience, &message)).await
             }
             _ => shared.publish_here(&audience, &message).await.map_err(PublishError::refused),
         }
@@ -156,9 +157,10 @@ impl Shared {
     pub(super) async fn publish_here(&self, audience: &Audience, message: &Message) -> Result<usize, String> {
         // A loop of these would otherwise never let another task run.
         coop::consume_budget().await;
+        let mut content = Some(content_of(message, None));
         poll_fn(|cx| {
             let (mut state, now) = self.lock_now();
-            let outcome = state.router.publish(audience, message, now);
+            let outcome = state.router.publish_content(audience, (message, content.take()), now);
             if outcome.is_pending() {
                 state.publishers.push(cx.waker().clone());
             }

@@ -5,11 +5,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 use std::time::UNIX_EPOCH;
 
+use smallvec::SmallVec;
 use stomp_proto::Timestamp;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::Builder;
+use crate::router::HeldWakes;
 use crate::{ClientId, Router, User};
 
 pub(super) struct Shared {
@@ -26,6 +28,7 @@ pub(super) struct State {
     tasks: Vec<Option<Task>>,
     /// The host's publishers that wait for a subscriber's turn.
     pub(super) publishers: Vec<Waker>,
+    clock_set_at: Option<Timestamp>,
     last_serial: u64,
     presences: usize,
     pub(super) is_shutting_down: bool,
@@ -45,6 +48,7 @@ impl Shared {
             router: settings.router(),
             tasks: Vec::new(),
             publishers: Vec::new(),
+            clock_set_at: None,
             last_serial: 0,
             presences: 0,
             is_shutting_down: false,
@@ -59,10 +63,21 @@ impl Shared {
 
     /// The same with the time, and the router's wall clock is set.
     pub(super) fn lock_now(&self) -> (MutexGuard<'_, State>, Timestamp) {
+        let now = self.now();
+        (self.lock_at(now), now)
+    }
+
+    fn now(&self) -> Timestamp {
+        self.origin.elapsed().into()
+    }
+
+    fn lock_at(&self, now: Timestamp) -> MutexGuard<'_, State> {
         let mut state = self.lock();
-        let now = self.origin.elapsed().into();
-        state.router.set_wall_clock(now, UNIX_EPOCH.elapsed().unwrap_or_default());
-        (state, now)
+        if state.clock_set_at < Some(now) {
+            state.router.set_wall_clock(now, UNIX_EPOCH.elapsed().unwrap_or_default());
+            state.clock_set_at = Some(now);
+        }
+        state
     }
 
     /// Uses the router for the host, once what has expired is gone.
@@ -108,12 +123,56 @@ impl State {
 /// Wakes the clients that the router names, once they can take the lock.
 pub(super) fn unlock_and_wake(mut state: MutexGuard<'_, State>) {
     let next = || state.router.poll_wake().map(|client| state.task(client).waker.clone());
-    let mut wakers: Vec<Waker> = std::iter::from_fn(next).collect();
+    let mut wakers: SmallVec<[Waker; 2]> = std::iter::from_fn(next).collect();
     if state.router.poll_caught_up() {
-        wakers.append(&mut state.publishers);
+        wakers.extend(state.publishers.drain(..));
     }
     drop(state);
     wakers.into_iter().for_each(Waker::wake);
+}
+
+/// The lock, for a task that lets go of it between frames. Dropping this wakes the clients that the task has made due.
+pub(super) struct Lease<'a> {
+    shared: &'a Shared,
+    now: Timestamp,
+    state: Option<MutexGuard<'a, State>>,
+    held: Option<HeldWakes>,
+}
+
+impl<'a> Lease<'a> {
+    pub(super) fn new(shared: &'a Shared) -> (Self, Timestamp) {
+        let now = shared.now();
+        (Self { shared, now, state: None, held: None }, now)
+    }
+
+    pub(super) fn state(&mut self) -> &mut State {
+        self.state.get_or_insert_with(|| self.shared.lock_at(self.now))
+    }
+
+    /// Lets go for a moment. Nobody is woken meanwhile, so that a burst of frames reaches each subscriber in one write.
+    pub(super) fn pause(&mut self) {
+        if let Some(mut state) = self.state.take() {
+            state.router.hold_wakes(self.held.get_or_insert_default());
+        }
+    }
+
+    /// Lets go for a time that the host decides. Any other task may wake the clients meanwhile.
+    pub(super) fn let_go(&mut self) {
+        drop(self.take_state());
+    }
+
+    fn take_state(&mut self) -> Option<MutexGuard<'a, State>> {
+        if let Some(mut held) = self.held.take() {
+            self.state().router.release_wakes(&mut held);
+        }
+        self.state.take()
+    }
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        self.take_state().map(unlock_and_wake);
+    }
 }
 
 /// A client's place in the router. It is given up on drop, so also when the task is cancelled or a hook panics.
@@ -128,6 +187,7 @@ impl Seat {
     pub(super) fn new(shared: Arc<Shared>, is_host: bool) -> Self {
         let mut state = shared.lock();
         let client = if is_host { state.router.add_uncounted_client() } else { state.router.add_client() };
+        state.router.leave_batches_to_caller(client);
         state.last_serial += 1;
         let serial = state.last_serial;
         let task = Task { waker: Waker::noop().clone(), user: None, is_cut: false, serial };

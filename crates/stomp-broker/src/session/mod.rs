@@ -2,6 +2,7 @@
 
 mod deliveries;
 mod jobs;
+mod outbox;
 mod transactions;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -16,6 +17,7 @@ use self::deliveries::Delivery;
 pub(crate) use self::deliveries::{FULL_BATCH, SMALL_BATCH};
 pub(crate) use self::jobs::{Deferred, Jobs, Running};
 pub use self::jobs::{Job, Work};
+pub(crate) use self::outbox::{Batch, Dealt, Outbox};
 use self::transactions::Transactions;
 use crate::channels::{ConsumerKey, Line, Obstacle};
 use crate::destination::{User, home_of};
@@ -44,7 +46,9 @@ pub(crate) struct Session {
     /// Keyed by the tag that the connection hands back.
     pub(crate) deliveries: Slab<Delivery>,
     /// Deliveries that were dealt to the client, and have yet to be given to its connection.
-    pub(crate) outbox: VecDeque<u64>,
+    pub(crate) outbox: Outbox,
+    /// Whether its caller takes the outbox to write it, so that the router does so only ahead of an answer.
+    pub(crate) takes_batches: bool,
     /// Auto deliveries get no ack, but come back if the connection ends before they have left.
     pub(crate) unsent: Vec<u64>,
     pub(crate) batch_bytes: usize,
@@ -180,7 +184,8 @@ impl Session {
             missed: Line::default(),
             transactions: Transactions::default(),
             deliveries: Slab::new(),
-            outbox: VecDeque::new(),
+            outbox: Outbox::default(),
+            takes_batches: false,
             unsent: Vec::new(),
             batch_bytes: 0,
             batch_limit: FULL_BATCH,
@@ -273,6 +278,12 @@ pub(crate) struct Sessions {
 }
 
 impl Sessions {
+    /// Those who are taken out of it still count as woken, and so are not put in it again.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn line(&mut self) -> &mut VecDeque<usize> {
+        &mut self.woken
+    }
+
     /// Puts a client in line, unless it is there already.
     pub(crate) fn wake(&mut self, client: usize) {
         if !mem::replace(&mut self.all[client].is_woken, true) {

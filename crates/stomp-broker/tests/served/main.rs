@@ -1,5 +1,6 @@
 //! The broker on tokio and axum, with raw frames from the other end.
 
+mod cores;
 mod harness;
 mod hooks;
 mod host;
