@@ -5,6 +5,7 @@
 mod bare_writer;
 mod clients;
 mod command;
+mod cores;
 mod gateway;
 mod page;
 mod servers;
@@ -62,6 +63,9 @@ async fn main() {
     }
     if wants("gateway") {
         gateway::run().await;
+    }
+    if wants("cores") {
+        cores::run().await;
     }
     if wants("brokers") {
         let base: u16 = env::var("BROKER_PORT_BASE").ok().and_then(|base| base.parse().ok()).expect("BROKER_PORT_BASE");
