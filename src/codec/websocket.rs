@@ -11,5 +11,5 @@ pub const SUBPROTOCOLS: [&str; 3] = ["v12.stomp", "v11.stomp", "v10.stomp"];
 ///
 /// Text is preferred since some peers read nothing else.
 pub fn as_text(buffer: &[u8]) -> Option<&str> {
-    str::from_utf8(buffer).ok()
+    simdutf8::basic::from_utf8(buffer).ok()
 }

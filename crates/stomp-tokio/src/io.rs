@@ -74,7 +74,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Io<S> {
             connection.receive_bytes(room.filled());
             room.filled().len()
         };
-        self.is_busy = count >= FIRST_READ_SIZE;
+        // A WebSocket's own headers take a part of each read, so it never fills the room.
+        self.is_busy = count >= FIRST_READ_SIZE / 8 * 7;
         Poll::Ready(Ok(count))
     }
 

@@ -182,7 +182,7 @@ impl Utf8Check {
                 Err(_) => {}
             }
         }
-        if let Err(error) = str::from_utf8(part) {
+        if let Err(error) = simdutf8::compat::from_utf8(part) {
             if error.error_len().is_some() {
                 return false;
             }

@@ -23,7 +23,7 @@ use tungstenite::protocol::frame::coding::{CloseCode, Control, Data, OpCode};
 use self::incoming::{End, Incoming};
 
 /// Messages are gathered up to this size, so that many small ones share a write.
-const WRITE_SIZE: usize = 32 << 10;
+const WRITE_SIZE: usize = 60 << 10;
 const IDLE_READ_SIZE: usize = 16 << 10;
 /// A server cuts a longer message into fragments, or it would hold a copy for each slow client.
 const MAX_FRAGMENT: usize = 128 << 10;
