@@ -92,6 +92,10 @@ impl Publish {
         self.unconfirmed()
     }
 
+    pub(crate) fn is_confirmed(&self) -> bool {
+        self.outgoing.until == Until::Confirmed
+    }
+
     /// Adds a header. It is escaped, so any text is safe. The names that STOMP itself uses are refused.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.outgoing.headers.push((name.into(), value.into()));

@@ -14,40 +14,18 @@
 //! # Ok::<(), stomp_tokio::Error>(())
 //! ```
 
+mod runner;
+
 use std::convert::identity;
 use std::ops::Deref;
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use futures_core::FusedStream;
 use stomp_proto::client::{self, Settled};
-use tokio::runtime;
-use tokio::sync::oneshot;
 
+use self::runner::Runner;
 use crate::{ClientBuilder, Error, ErrorKind, IntoBody, Publish, Request, Subscribe, Unsubscribe};
-
-/// The thread that runs a client. Dropping it shuts that down and waits, so that a script's last acks arrive.
-#[derive(Debug)]
-struct Runner {
-    runtime: runtime::Handle,
-    thread: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
-}
-
-impl Runner {
-    fn wait<F: IntoFuture>(&self, work: F) -> F::Output {
-        self.runtime.block_on(work.into_future())
-    }
-}
-
-impl Drop for Runner {
-    fn drop(&mut self) {
-        if let Some((stop, thread)) = self.thread.take() {
-            drop(stop);
-            _ = thread.join();
-        }
-    }
-}
 
 /// A blocking [`Client`](crate::Client). Clones share the connection.
 ///
@@ -66,25 +44,7 @@ impl Client {
 
     /// Connects with any settings.
     pub fn from_builder(builder: ClientBuilder) -> Result<Self, Error> {
-        let cannot_start = |cause| Error::with_cause(ErrorKind::Connect, "cannot start the client's thread", cause);
-        let runtime = runtime::Builder::new_current_thread().enable_all().build().map_err(cannot_start)?;
-        let handle = runtime.handle().clone();
-        let inner = match runtime.block_on(builder.spawn_on(handle.clone()).connect()) {
-            Ok(inner) => inner,
-            Err(error) => {
-                // A name lookup that has timed out cannot be stopped, and is not worth waiting for.
-                runtime.shutdown_background();
-                return Err(error);
-            }
-        };
-        let (client, (stop, stopped)) = (inner.clone(), oneshot::channel());
-        let run = move || {
-            _ = runtime.block_on(stopped);
-            _ = runtime.block_on(client.shutdown());
-            runtime.shutdown_background();
-        };
-        let thread = thread::Builder::new().name("stomp".into()).spawn(run).map_err(cannot_start)?;
-        Ok(Self { inner, runner: Arc::new(Runner { runtime: handle, thread: Some((stop, thread)) }) })
+        Runner::connect(builder).map(|(inner, runner)| Self { inner, runner: Arc::new(runner) })
     }
 
     /// Sends a message, and returns once the broker has confirmed it.
@@ -99,7 +59,7 @@ impl Client {
         body: impl IntoBody,
         options: impl FnOnce(Publish) -> Publish,
     ) -> Result<(), Error> {
-        self.runner.wait(options(self.inner.send(destination, body)))
+        self.runner.send(options(self.inner.send(destination, body)))
     }
 
     /// Queues a message and returns at once, so that many can be in flight. See [`Publish::pipeline`].
@@ -130,7 +90,7 @@ impl Client {
         body: impl IntoBody,
         options: impl FnOnce(Request) -> Request,
     ) -> Result<Message, Error> {
-        let inner = self.runner.wait(options(self.inner.request(destination, body)))?;
+        let inner = self.runner.round_trip(options(self.inner.request(destination, body)))?;
         Ok(Message { inner, runner: self.runner.clone() })
     }
 
@@ -156,7 +116,7 @@ impl Client {
 
     /// As [`Client::flush`](crate::Client::flush).
     pub fn flush(&self) -> Result<(), Error> {
-        self.runner.wait(self.inner.flush())
+        self.runner.round_trip(self.inner.flush())
     }
 
     /// Starts a transaction.
@@ -249,7 +209,7 @@ impl Message {
 
     /// As [`Message::ack_confirmed`](crate::Message::ack_confirmed).
     pub fn ack_confirmed(&self) -> Result<(), Error> {
-        self.runner.wait(self.inner.ack_confirmed())
+        self.runner.round_trip(self.inner.ack_confirmed())
     }
 
     /// As [`Message::nack`](crate::Message::nack).
@@ -269,7 +229,7 @@ impl Message {
 
     /// [`reply`](Self::reply) with options.
     pub fn reply_with(&self, body: impl IntoBody, options: impl FnOnce(Publish) -> Publish) -> Result<(), Error> {
-        self.runner.wait(options(self.inner.reply(body)))
+        self.runner.send(options(self.inner.reply(body)))
     }
 
     /// As [`Message::is_expired`](crate::Message::is_expired).
