@@ -124,6 +124,11 @@ impl<'a> Options<'a> {
     }
 
     #[inline(always)]
+    pub(crate) fn has_only_headers(&self) -> bool {
+        self.receipt.is_none() && self.transaction.is_none() && self.ttl.is_none() && self.forwarded.is_none()
+    }
+
+    #[inline(always)]
     pub(crate) fn check(&self, command: Command) -> Result<(), Error> {
         for (name, _) in &self.headers {
             if is_reserved(command, name.as_bytes()) {
@@ -150,7 +155,7 @@ impl<'a> Options<'a> {
 
     #[inline(always)]
     pub(crate) fn write(&self, writer: &mut Writer<'_>) {
-        self.write_filtered(writer, |_, _| true, &|_, _| true);
+        self.write_filtered(writer, |_, _| true, |_, _| true);
     }
 
     /// Writes the caller's headers that `keeps` picks, and the forwarded ones that `passes` does.
@@ -159,7 +164,7 @@ impl<'a> Options<'a> {
         &self,
         writer: &mut Writer<'_>,
         keeps: impl Fn(&str, &str) -> bool,
-        passes: Passes<'_>,
+        passes: impl Fn(Text<'_>, Text<'_>) -> bool,
     ) {
         for (name, value) in &self.headers {
             if keeps(name, value) {
@@ -167,7 +172,8 @@ impl<'a> Options<'a> {
             }
         }
         if let Some((message, forwarding)) = self.forwarded {
-            (forwarding.write)(self, message, writer, passes);
+            // A new value lets the usual path keep the closure's parts in registers.
+            (forwarding.write)(self, message, writer, &{ passes });
         }
         if self.omits_content_length {
             writer.without_content_length();

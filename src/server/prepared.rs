@@ -49,7 +49,7 @@ impl Message {
         let scratch = if on_heap.is_empty() { &mut on_stack[..] } else { &mut on_heap };
         let mut encode = |version, take: &mut dyn FnMut(&[u8])| {
             let mut writer = Writer::new(scratch, Command::Message, version);
-            options.write_filtered(&mut writer, is_set, &|_, _| true);
+            options.write_filtered(&mut writer, is_set, |_, _| true);
             let len = writer.fitted_len().expect("there is room for every escape");
             take(&scratch[COMMAND_LINE.len()..len]);
         };

@@ -10,7 +10,7 @@ use crate::client::role::Client;
 use crate::client::tables::mark_of;
 use crate::codec::{Body, Payload};
 use crate::connection::{Connection, Error, NO_OPTIONS, Options};
-use crate::wire::{Command, EncodeError, Text, Writer};
+use crate::wire::{Command, EncodeError, HAS_SHORT_CUTS, Text, Writer};
 
 impl Connection<Client> {
     /// Queues a message. Only a receipt tells that it arrived: see [`send_with`](Self::send_with).
@@ -36,19 +36,41 @@ impl Connection<Client> {
         self.link.state.check_open().is_ok() && !self.link.is_output_full()
     }
 
+    /// A send with nothing but headers gets a copy of the code from which the compiler drops the rest.
     fn send_payload(&mut self, destination: &str, body: Payload<'_>, options: &Options<'_>) -> Result<(), Error> {
+        if HAS_SHORT_CUTS && options.has_only_headers() && self.role.gone_queues.is_empty() {
+            self.write_send(destination, body, options)
+        } else {
+            self.write_any_send(destination, body, options)
+        }
+    }
+
+    #[cfg_attr(not(stomp_small_code), inline(never))]
+    fn write_any_send(&mut self, destination: &str, body: Payload<'_>, options: &Options<'_>) -> Result<(), Error> {
+        self.write_send(destination, body, options)
+    }
+
+    #[inline(always)]
+    fn write_send(&mut self, destination: &str, body: Payload<'_>, options: &Options<'_>) -> Result<(), Error> {
         self.link.state.check_open()?;
         let transaction = self.check_options(Command::Send, options)?;
         if self.link.is_output_full() {
             return Err(Error::OutputFull);
         }
         let (role, profile) = (&self.role, self.role.profile);
-        let queue = profile.queue_in(destination);
-        queue.map_or(Ok(()), |name| role.gone_queues.check_send(profile, destination, name))?;
+        // Its name is needed only to refuse the send, or to put it in doubt later.
+        let needs_queue = options.receipt.is_some() || transaction.is_some() || !role.gone_queues.is_empty();
+        let queue = needs_queue.then(|| profile.queue_in(destination)).flatten();
+        if let Some(name) = queue {
+            role.gone_queues.check_send(profile, destination, name)?;
+        }
         if profile.sends.max_priority.is_some() {
             check_headers(profile.broker, options)?;
         }
-        let expiry = options.ttl.map_or(Ok(None), |ttl| (ttl.header_for)(ttl, options, profile.code))?;
+        let expiry = match options.ttl {
+            Some(ttl) => (ttl.header_for)(ttl, options, profile.code)?,
+            None => None,
+        };
         // A transaction depends on each of its sends, whether or not the caller asks about them.
         let receipt = (options.receipt.is_some() || transaction.is_some()).then(|| role.tracker.next_serial());
         let adds_persistent =
@@ -83,7 +105,7 @@ impl Connection<Client> {
                 if adds_binary_type {
                     writer.put(b"content-type:application/octet-stream\n");
                 }
-                options.write_filtered(writer, keeps, &passes);
+                options.write_filtered(writer, keeps, passes);
             },
         );
         if let Some(max) = role.max_text_frame {

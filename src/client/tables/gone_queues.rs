@@ -29,6 +29,11 @@ impl GoneQueues {
         }
     }
 
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(crate) fn note_session(&mut self) {
         self.0.iter_mut().for_each(|gone| gone.is_of_this_session = false);
     }
