@@ -36,6 +36,20 @@ pub async fn run(servers: &Servers) {
     fs::remove_file(path).unwrap();
     Row::new("`stomp send --lines`", send, "pipelined sends", pipelined).print_rate();
     Row::new("`stomp listen`", listen, "consume and ack", consume).print_rate();
+    for (size, len, count) in [("64 B", 64, 100_000), ("64 KiB", 64 << 10, 2000)] {
+        moves(size, &Load::new(&servers.mio, len, count)).await;
+    }
+}
+
+async fn moves(size: &str, load: &Load) {
+    let (target, count) = (Load { destination: "/queue/moved".into(), ..load.clone() }, load.count.to_string());
+    let arguments = ["move", &load.destination, &target.destination, "--count", &count];
+    let [moved, pipelined, _] = rounds(async || {
+        let pipelined = pipeline(load).await;
+        [stomp(load, arguments, Stdio::null(), Stdio::null()).await, pipelined, work::consume::<Ours>(&target).await]
+    })
+    .await;
+    Row::new(format!("`stomp move`, {size}"), moved, "pipelined sends", pipelined).print_rate();
 }
 
 async fn stomp<const N: usize>(load: &Load, arguments: [&str; N], input: Stdio, output: Stdio) -> Cost {

@@ -2,12 +2,10 @@
 //!
 //! It starts the example broker and its own `serve` as processes. Arguments keep the groups of rows that they name.
 
-mod bare_writer;
 mod clients;
 mod command;
 mod cores;
 mod gateway;
-mod page;
 mod servers;
 mod table;
 mod wide;
@@ -31,7 +29,7 @@ async fn main() {
         return servers::serve().await;
     }
     if groups == ["bare-writer"] {
-        return tokio::spawn(bare_writer::serve()).await.unwrap();
+        return tokio::spawn(gateway::bare_writer::serve()).await.unwrap();
     }
     let wants = |group: &str| groups.is_empty() || groups.iter().any(|wanted| wanted == group);
     let servers = Servers::start();
@@ -62,7 +60,7 @@ async fn main() {
         command::run(&servers).await;
     }
     if wants("gateway") {
-        gateway::run().await;
+        gateway::run(&servers).await;
     }
     if wants("cores") {
         cores::run().await;
@@ -76,6 +74,7 @@ async fn main() {
                 rounds(async || [work::through_queue::<Ours>(&ours).await, work::through_queue::<Ours>(&load).await])
                     .await;
             Row::new("The example broker, 64 B through a queue, not persistent", ours, name, theirs).print_rate();
+            wide::many_subscriptions(name, &load).await;
             beside_iridium(&format!("64 B, persistent, {name}"), &Load { is_stored: true, ..load }, false).await;
         }
     }

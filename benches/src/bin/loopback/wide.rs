@@ -33,6 +33,29 @@ pub async fn run(servers: &Servers) {
     Row::new("Fan-out to 1,000 WebSocket clients, deliveries", websocket, "TCP", tcp).print_rate();
 }
 
+/// The client's CPU to subscribe, take a message and unsubscribe, with 10,000 subscriptions at once and with 1,000.
+pub async fn many_subscriptions(broker: &str, load: &Load) {
+    let each = async |count: usize| {
+        let Ours(client) = Ours::connect(load).await;
+        let cost = measure(count, async {
+            let subscribe = |_| client.subscribe("/topic/many").into_future();
+            let all = JoinSet::from_iter((0..count).map(subscribe)).join_all().await;
+            client.send("/topic/many", &load.body[..]).await.unwrap();
+            let finish = all.into_iter().map(async |news| {
+                let mut news = news.unwrap();
+                news.next().await.unwrap().unwrap().ack().await.unwrap();
+                news.unsubscribe().await.unwrap();
+            });
+            JoinSet::from_iter(finish).join_all().await;
+        });
+        let cost = cost.await;
+        client.shutdown().await.unwrap();
+        cost
+    };
+    let [many, few] = rounds(async || [each(10_000).await, each(1000).await]).await;
+    Row::new(format!("One of 10,000 subscriptions, {broker}"), many, "one of 1,000", few).print_cpu();
+}
+
 async fn transports(servers: &Servers, name: &str, size: usize, count: usize) {
     let roots = |url: &String| (*url == servers.tls).then(|| servers.certificate.clone());
     let load = |url| Load { roots: roots(url), ..Load::new(url, size, count) };

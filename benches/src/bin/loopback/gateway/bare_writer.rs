@@ -6,7 +6,7 @@ use stomp_tokio::{WebSocket, configure_socket};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 
-use crate::page::BODY;
+use super::page::BODY;
 
 /// Prints its address, and serves until it is killed. Subscribers have to come one by one, and the publisher last.
 pub async fn serve() {
