@@ -125,12 +125,18 @@ impl Patterns {
         let mut entered = std::collections::BTreeSet::new();
         let mut position = 0;
         while let Some(&at) = reached.get(position) {
-            let wildcards = [self.child(at, Token::Run), self.child(at, Token::Segments).filter(|_| is_at_boundary)];
-            reached.extend(wildcards.into_iter().flatten().filter(|&wildcard| entered.insert(wildcard)));
+            // Wildcards sort first, and most nodes lead to none.
+            if self.nodes[at].children.first().is_some_and(|&(token, _)| token < Token::One) {
+                let wildcards =
+                    [self.child(at, Token::Run), self.child(at, Token::Segments).filter(|_| is_at_boundary)];
+                reached.extend(wildcards.into_iter().flatten().filter(|&wildcard| entered.insert(wildcard)));
+            }
             position += 1;
         }
-        reached.sort_unstable();
-        reached.dedup();
+        if reached.len() > 1 {
+            reached.sort_unstable();
+            reached.dedup();
+        }
     }
 
     fn child(&self, at: usize, token: Token) -> Option<usize> {

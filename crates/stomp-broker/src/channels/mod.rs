@@ -68,6 +68,8 @@ pub(crate) struct Channels {
     private_queues: BTreeSet<Arc<str>>,
     /// By the id of the message.
     loans: HashMap<u64, Loan>,
+    /// The consumers that any topic waits for.
+    laggards: usize,
     /// A topic has stopped lagging since the host last asked.
     pub(crate) has_caught_up: bool,
     last_id: u64,
@@ -92,6 +94,7 @@ impl Channels {
             patterns: Patterns::default(),
             private_queues: BTreeSet::new(),
             loans: HashMap::new(),
+            laggards: 0,
             has_caught_up: false,
             last_id: 0,
         }

@@ -80,6 +80,11 @@ impl Channels {
         self.topics[topic].lagging != 0
     }
 
+    /// If none does, a publisher need not look its topics up to know that.
+    pub(crate) fn does_any_topic_lag(&self) -> bool {
+        self.laggards != 0
+    }
+
     pub(crate) fn audience(&self, topic: usize) -> usize {
         self.topics[topic].consumers.len()
     }
@@ -134,6 +139,7 @@ impl Channels {
         let (session, reader) = (&mut self.sessions.all[consumer.client], consumer.reader());
         if session.add_topic_bytes(bytes, last_id, self.now) && !mem::replace(&mut reader.is_lagging, true) {
             self.topics[reader.topic].lagging += 1;
+            self.laggards += 1;
             session.laggards.push(key);
             session.needs_turn = true;
         }
@@ -190,6 +196,7 @@ impl Channels {
 
     fn end_lag(&mut self, topic: usize) {
         self.topics[topic].lagging -= 1;
+        self.laggards -= 1;
         if self.topics[topic].lagging == 0 {
             self.cleared.push(Obstacle::Lag(topic));
             self.has_caught_up = true;

@@ -85,7 +85,7 @@ impl Router {
         let channels = &self.channels;
         if destination.kind != Kind::Queue {
             // This wait only paces the publisher, so it never ends in a refusal.
-            if patience != Patience::Waits {
+            if patience != Patience::Waits || !channels.does_any_topic_lag() {
                 return Ok(());
             }
             let lagging = self.find_topics(client, destination).into_iter().find(|&topic| channels.is_lagging(topic));

@@ -1,11 +1,13 @@
 //! SockJS's framing on a WebSocket, as a byte stream.
 
+use std::borrow::Cow;
 use std::io;
 use std::mem::{self, MaybeUninit};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use stomp_proto::bytes::{Buf, Bytes};
+use stomp_proto::websocket::as_text;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::task::coop;
 
@@ -50,7 +52,10 @@ impl<S: AsyncRead + AsyncWrite + Unpin> SockJs<S> {
 
     /// SockJS carries only text. A question mark for each other byte keeps `content-length` true, and closing
     /// instead would let one publisher drop every subscriber.
-    fn take_text(&mut self, bytes: &[u8]) -> String {
+    fn take_text<'a>(&mut self, bytes: &'a [u8]) -> Cow<'a, str> {
+        if let Some(text) = as_text(bytes).filter(|_| self.unfinished.is_empty()) {
+            return text.into();
+        }
         let joined = [&mem::take(&mut self.unfinished)[..], bytes].concat();
         let (mut text, mut chunks) = (String::with_capacity(joined.len()), joined.utf8_chunks().peekable());
         while let Some(chunk) = chunks.next() {
@@ -65,7 +70,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> SockJs<S> {
                 tracing::warn!("SockJS cannot carry a body that is not UTF-8, so a client gets it damaged");
             }
         }
-        text
+        text.into()
     }
 }
 
@@ -97,7 +102,9 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for SockJs<S> {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &[u8]) -> Poll<io::Result<usize>> {
         ready!(self.poll_drain(cx))?;
         let taken = &buffer[..buffer.len().min(MAX_MESSAGE)];
-        let mut message = b"a".to_vec();
+        // JSON bodies are full of quotes, and each takes a backslash.
+        let mut message = Vec::with_capacity(taken.len() + taken.len() / 4 + 32);
+        message.push(b'a');
         serde_json::to_writer(&mut message, &[self.take_text(taken)])?;
         self.output = message.into();
         Poll::Ready(Ok(taken.len()))
