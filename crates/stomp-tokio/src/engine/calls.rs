@@ -6,11 +6,11 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use foldhash::HashMap;
-use stomp_proto::SubscriptionId;
 use tokio::time::Instant;
 
 use super::actions::{Action, Answer, Outgoing, Written};
 use super::deadlines::Deadline;
+use super::subscribing::Subscribing;
 use super::{State, not_sent, remember};
 use crate::{Error, ErrorKind};
 
@@ -27,7 +27,7 @@ pub(crate) struct Calls {
     pub(super) waiting: BTreeSet<u64>,
     /// Sends that nobody waits for, kept until they have left in case the connection ends first.
     pub(super) unwritten: VecDeque<(u64, Call)>,
-    pub(super) subscribing: Vec<(SubscriptionId, u64)>,
+    pub(super) subscribing: Subscribing,
     pub(crate) open_receipts: usize,
     /// Receipts whose calls have ended, each with the deadline that its call had.
     pub(super) orphans: HashMap<u64, Option<Instant>>,
@@ -82,7 +82,7 @@ impl State {
         };
         self.notify_task();
         if let Action::Subscribe(id) = call.action {
-            self.calls.subscribing.push((id, serial));
+            self.calls.subscribing.line.push_back((id, serial));
             call.stage = Stage::Queued(self.output_end()..self.output_end());
         } else if let Action::Unsubscribe(id, headers) = &call.action
             && headers.is_empty()

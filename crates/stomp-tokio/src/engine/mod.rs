@@ -13,6 +13,7 @@ mod outcomes;
 mod pause;
 mod replies;
 mod shutdown;
+mod subscribing;
 mod task;
 
 use std::ops::{Deref, DerefMut};

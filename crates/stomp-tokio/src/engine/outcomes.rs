@@ -2,7 +2,7 @@
 
 use std::{fmt, mem};
 
-use stomp_proto::client::{Outcome, SubscriptionState, UnknownReason};
+use stomp_proto::client::{Outcome, UnknownReason};
 use tokio::time::Instant;
 
 use super::actions::{Action, Answer};
@@ -138,22 +138,6 @@ impl State {
         }
         let error = not_sent("the transaction ended with its connection");
         self.fail_where(|call| call.action.is_transactional(), &error);
-    }
-
-    /// Answers those who wait for a subscription that the broker has accepted by now.
-    pub(super) fn answer_subscribers(&mut self) {
-        let mut subscribing = mem::take(&mut self.calls.subscribing);
-        subscribing.retain(|(id, serial)| {
-            let result = match (self.connection.subscription_state(id), self.inbox_error(id)) {
-                (_, Some(error)) if matches!(error.kind(), ErrorKind::Refused | ErrorKind::Unsupported) => Err(error),
-                (SubscriptionState::Pending, _) => return true,
-                // Any other end is the stream's to report, after the messages that came before it.
-                _ => Ok(Answer::Done),
-            };
-            self.finish(*serial, result);
-            false
-        });
-        self.calls.subscribing = subscribing;
     }
 
     /// Gives a call its answer, unless it has one.

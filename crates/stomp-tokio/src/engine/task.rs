@@ -168,7 +168,7 @@ impl Task<'_> {
         state.end_overflow(now);
         state.transport_error = io.and_then(|io| io.error.as_ref()).map(ToString::to_string);
         let findings = state.dispatch(now, io.is_none_or(|io| io.has_ended));
-        state.answer_subscribers();
+        state.answer_subscribers(now);
         state.expire_calls(now);
         state.write_waiting(now);
         if findings.closed.is_none() {
@@ -206,7 +206,8 @@ impl Task<'_> {
             false => self.clock.instant(state.connection.next_deadline()),
         };
         let stop = if let Phase::Stopping(deadline) = state.phase { deadline } else { None };
-        let due = earliest([tick, stop, state.calls.next_sweep, state.calls.no_repeat_until]);
+        let calls = &state.calls;
+        let due = earliest([tick, stop, calls.next_sweep, calls.no_repeat_until, calls.subscribing.next_search]);
         drop(state);
         self.clock.poll_until(cx, due)
     }

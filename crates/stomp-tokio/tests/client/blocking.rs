@@ -42,6 +42,8 @@ fn heart_beats_go_on_between_calls() {
     let (_runtime, _broker, url) = serve();
     let builder = stomp_tokio::Client::builder([url]).config(Config::new().heart_beat(SECOND, Duration::ZERO));
     let client = Client::from_builder(builder).unwrap();
+    // The thread steps aside for these, and has to come back unasked.
+    (0..100).for_each(|_| client.send("/topic/a", "").unwrap());
     let before = client.as_async().stats().bytes_sent;
     let has_beaten = |_| {
         thread::sleep(Duration::from_millis(50));
@@ -49,6 +51,28 @@ fn heart_beats_go_on_between_calls() {
     };
     assert!((0..1000).any(has_beaten));
     client.shutdown().unwrap();
+}
+
+#[test]
+fn threads_that_send_and_consume_at_once_all_get_on() {
+    const SENDS: usize = 500;
+    let (_runtime, broker, url) = serve();
+    let client = Client::connect(url).unwrap();
+    thread::scope(|scope| {
+        for queue in ["/queue/a", "/queue/b", "/queue/c"] {
+            let (client, mut messages) = (&client, client.subscribe(queue).unwrap());
+            scope.spawn(move || (0..SENDS).for_each(|number| client.send(queue, number.to_string()).unwrap()));
+            scope.spawn(move || {
+                for number in 0..SENDS {
+                    let message = messages.next_timeout(60 * SECOND).expect("no message came").unwrap();
+                    assert_eq!(text(&message), number.to_string());
+                    if number % 7 == 0 { message.ack_confirmed().unwrap() } else { _ = message.ack().unwrap() }
+                }
+            });
+        }
+    });
+    drop(client);
+    assert!(broker.destinations().iter().all(|queue| queue.waiting + queue.unacked == 0));
 }
 
 #[test]

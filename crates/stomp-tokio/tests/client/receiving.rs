@@ -33,6 +33,20 @@ async fn a_refused_subscription_fails_and_spares_the_others() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn in_a_crowd_of_subscriptions_an_answer_need_not_wait_for_those_before_it() {
+    let (client, mut wire, _server) = connected().await;
+    let (mut calls, mut frames) = (Vec::new(), Vec::new());
+    for number in 0..200 {
+        calls.push(start(client.subscribe(format!("/queue/{number}"))).await);
+        frames.push(wire.expect(Command::Subscribe).await);
+    }
+    for (number, patience) in [(150, SECOND), (0, SECOND / 1000)] {
+        wire.confirm(&frames[number]).await;
+        tokio::time::timeout(patience, calls.remove(number)).await.expect("it still waits").unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_error_comes_after_the_messages_and_ends_the_stream() {
     let (client, mut wire, _server) = connected().await;
     let (mut messages, id) = wire.subscribe(client.subscribe("/queue/a")).await;
