@@ -36,7 +36,8 @@ impl Channels {
             for &key in &topic.consumers {
                 if let Source::Topic(reader) = &self.consumers[key].source {
                     stats.waiting += (topic.log.end() - reader.cursor) as usize + reader.returned.len();
-                    stats.unacked += reader.unsettled;
+                    let copies = &self.sessions.all[self.consumers[key].client].copies;
+                    stats.unacked += reader.unsettled + copies.pending_of(&reader.copies);
                 }
             }
         }

@@ -8,6 +8,7 @@ use stomp_proto::SubscriptionId;
 
 use super::log::Cursor;
 use crate::queue::{Queue, shrink};
+use crate::session::Share;
 
 /// Names one consumer for good. Slots are used again, and serials are not.
 #[derive(Clone, Copy)]
@@ -44,6 +45,7 @@ pub(super) struct Reader {
     /// What it has nacked, and what was handed to it alone.
     pub(super) returned: Queue,
     pub(super) unsettled: usize,
+    pub(super) copies: Share,
     /// Whether the topic's publishers wait for its client's turn.
     pub(super) is_lagging: bool,
 }

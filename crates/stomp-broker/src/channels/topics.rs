@@ -241,6 +241,7 @@ impl Channels {
             } else {
                 session.topic_bytes -= size;
                 session.topics_moved_at = self.now;
+                session.copies.add(&mut consumer.reader().copies);
             }
         }
     }
@@ -265,7 +266,15 @@ impl Channels {
         });
         let Topic { log, consumers, .. } = &mut self.topics[topic];
         let (position, cursor) = (consumers.len(), log.join());
-        Reader { topic, position, cursor, returned: Queue::default(), unsettled: 0, is_lagging: false }
+        Reader {
+            topic,
+            position,
+            cursor,
+            returned: Queue::default(),
+            unsettled: 0,
+            copies: Default::default(),
+            is_lagging: false,
+        }
     }
 
     pub(super) fn leave_topic(&mut self, client: usize, mut reader: Reader) {

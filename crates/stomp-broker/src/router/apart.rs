@@ -33,14 +33,19 @@ impl Router {
         self.relieve();
     }
 
-    /// Whether the client needs no turn when its output has left, as long as its connection has not grown.
-    pub(crate) fn is_at_rest(&mut self, client: ClientId) -> bool {
+    /// Takes the client's batch as sent, if it then needs no turn when its output has left, and says whether it did.
+    /// It still needs one if its connection grows, or some of the output stays behind.
+    pub(crate) fn put_to_rest(&mut self, client: ClientId) -> bool {
         let session = self.session(client.slot);
-        session.unsent.is_empty()
+        let can_rest = session.unsent.is_empty()
             && session.missed.is_empty()
             && !session.is_batch_full()
             && session.buffers.stuck_since.is_none()
-            && !session.is_ending
+            && !session.is_ending;
+        if can_rest {
+            session.copies.pending = 0;
+        }
+        can_rest
     }
 
     pub(crate) fn hold_wakes(&mut self, held: &mut HeldWakes) {

@@ -11,8 +11,7 @@ impl Router {
         stats.waiting + stats.unacked
     }
 
-    /// How many of a destination's messages were dealt to a subscription and may yet come back. A topic's message
-    /// of under 4 KiB is done with once it is dealt to a subscription that does not ack.
+    /// How many of a destination's messages were dealt to a subscription and may yet come back.
     pub fn unacked(&self, destination: &str) -> usize {
         self.channels.stats(destination).unacked
     }

@@ -297,10 +297,14 @@ impl Router {
         let session = self.session(client);
         session.batch_limit = batch_limit;
         if connection.unsent_deliveries() == Some(0) {
-            session.batch_bytes = session.outbox.bytes();
+            (session.batch_bytes, session.copies.pending) = (session.outbox.bytes(), session.outbox.copies());
             while let Some(tag) = self.session(client).unsent.pop() {
                 self.channels.consume(client, tag);
             }
+        } else if session.copies.pending == 0 {
+            // A client that was put to rest has not taken its batch after all.
+            session.copies.pending =
+                connection.unsent_deliveries().unwrap_or(0).saturating_sub(session.deliveries.len());
         }
         self.channels.refill(client);
         self.relieve();

@@ -183,7 +183,8 @@ impl Visit {
         let router = &mut lease.state().router;
         let is_gate_shut = !router.wants_read(client, connection);
         let (deadline, must_cut, job) = (router.deadline(client), router.must_cut(client), router.poll_job(client));
-        let (batch, mut is_at_rest) = (router.take_batch(client), router.is_at_rest(client) && !has_had_events);
+        let is_quiet = !has_had_events && connection.queued_output() == 0;
+        let (batch, mut is_at_rest) = (router.take_batch(client), is_quiet && router.put_to_rest(client));
         drop(lease);
         self.may_have_sent |= has_had_events;
 

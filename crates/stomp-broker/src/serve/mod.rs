@@ -147,8 +147,7 @@ impl Broker {
         self.shared.with_router(|router| router.depth(destination))
     }
 
-    /// How many of a destination's messages were dealt to a subscription and may yet come back. A topic's message
-    /// of under 4 KiB is done with once it is dealt to a subscription that does not ack.
+    /// How many of a destination's messages were dealt to a subscription and may yet come back.
     pub fn unacked(&self, destination: &str) -> usize {
         self.shared.with_router(|router| router.unacked(destination))
     }

@@ -1,5 +1,6 @@
 //! One client's subscriptions, deliveries and transactions.
 
+mod copies;
 mod deliveries;
 mod jobs;
 mod outbox;
@@ -13,6 +14,8 @@ use slab::Slab;
 use stomp_proto::server::{Event, Receipt};
 use stomp_proto::{Connection, Server, SubscriptionId, Timestamp};
 
+use self::copies::Copies;
+pub(crate) use self::copies::Share;
 use self::deliveries::Delivery;
 pub(crate) use self::deliveries::{FULL_BATCH, SMALL_BATCH};
 pub(crate) use self::jobs::{Deferred, Jobs, Running};
@@ -51,6 +54,7 @@ pub(crate) struct Session {
     pub(crate) takes_batches: bool,
     /// Auto deliveries get no ack, but come back if the connection ends before they have left.
     pub(crate) unsent: Vec<u64>,
+    pub(crate) copies: Copies,
     pub(crate) batch_bytes: usize,
     pub(crate) batch_limit: usize,
     pub(crate) unacked_count: usize,
@@ -187,6 +191,7 @@ impl Session {
             outbox: Outbox::default(),
             takes_batches: false,
             unsent: Vec::new(),
+            copies: Copies::default(),
             batch_bytes: 0,
             batch_limit: FULL_BATCH,
             unacked_count: 0,

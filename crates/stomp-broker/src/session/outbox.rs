@@ -26,6 +26,7 @@ pub(crate) struct Outbox {
     bytes: usize,
     /// The part of `bytes` that has no record.
     copy_bytes: usize,
+    copies: usize,
 }
 
 impl Outbox {
@@ -35,6 +36,7 @@ impl Outbox {
         }
         self.bytes += dealt.entry.message.size;
         self.copy_bytes += if dealt.tag.is_none() { dealt.entry.message.size } else { 0 };
+        self.copies += usize::from(dealt.tag.is_none());
         self.items.push(dealt);
     }
 
@@ -44,6 +46,10 @@ impl Outbox {
 
     pub(crate) fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    pub(crate) fn copies(&self) -> usize {
+        self.copies
     }
 
     pub(crate) fn copy_bytes(&self) -> usize {

@@ -39,7 +39,7 @@ fn what_a_client_has_sent_whole_is_applied_however_it_ends() {
 fn a_busy_topic_holds_up_no_other() {
     let mut world = World::new();
     let (publisher, other) = (world.connect(), world.connect());
-    let _readers = ["/topic/busy", "/topic/calm"].map(|topic| world.subscriber(topic, "\nack:client"));
+    let _readers = ["/topic/busy", "/topic/calm"].map(|topic| world.subscriber(topic, ""));
     world.feed(publisher, "SEND\ndestination:/topic/busy", &"x".repeat(100_000));
     world.turn(publisher);
     world.feed(other, "SEND\ndestination:/topic/calm", "");

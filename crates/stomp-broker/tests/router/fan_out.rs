@@ -15,8 +15,7 @@ fn a_large_commit_to_many_subscribers_is_kept_once() {
     (0..SENDS).for_each(|n| world.feed(producer, "SEND\ndestination:/topic/a\ntransaction:t", &n.to_string()));
     world.request(producer, "COMMIT\ntransaction:t", "");
     assert!(world.router.memory() < 300 * SENDS, "{} bytes", world.router.memory());
-    // Each reader's first batch is in its output.
-    assert!((300 * (SENDS - 1000)..300 * SENDS).contains(&world.router.depth("/topic/a")));
+    assert_eq!(world.router.depth("/topic/a"), 300 * SENDS);
 
     world.set_reading(readers[7], true);
     assert!(world.frames(readers[7]).iter().map(|frame| text(frame).parse::<usize>().unwrap()).eq(0..SENDS));

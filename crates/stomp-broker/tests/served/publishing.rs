@@ -60,3 +60,33 @@ async fn the_broker_supplies_the_time_for_expiry() {
         tokio::time::sleep(Duration::from_secs(40)).await;
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_topics_depth_is_zero_only_once_its_messages_have_left() {
+    let broker = Broker::anonymous();
+    let (near, far) = tokio::io::duplex(256);
+    tokio::spawn(broker.serve_websocket(far));
+    let mut peer = crate::harness::Peer::new(near).log_in("reader").await;
+    for topic in ["/topic/busy", "/topic/calm"] {
+        peer.subscribe(topic).await;
+    }
+    let settle = || tokio::time::sleep(std::time::Duration::from_millis(10));
+    // It reads along at first, so that its connection comes to rest.
+    for topic in ["/topic/calm", "/topic/busy"].repeat(50) {
+        broker.publish(topic, "early").await.unwrap();
+        assert_eq!(broker.depth(topic), 1);
+        peer.expect_message("early").await;
+        settle().await;
+        assert_eq!(broker.depth(topic), 0);
+    }
+    for _ in 0..4 {
+        broker.publish("/topic/busy", "late").await.unwrap();
+    }
+    settle().await;
+    assert!(broker.depth("/topic/busy") > 0 && broker.depth("/topic/calm") == 0);
+    for _ in 0..4 {
+        peer.expect_message("late").await;
+    }
+    settle().await;
+    assert_eq!(broker.depth("/topic/busy"), 0);
+}
