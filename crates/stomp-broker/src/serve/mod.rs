@@ -5,6 +5,7 @@ mod connection;
 mod gate;
 mod handlers;
 mod hooks;
+mod lease;
 mod publish;
 mod relay;
 mod session;

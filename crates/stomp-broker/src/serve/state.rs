@@ -11,7 +11,6 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::Builder;
-use crate::router::HeldWakes;
 use crate::{ClientId, Router, User};
 
 pub(super) struct Shared {
@@ -67,11 +66,11 @@ impl Shared {
         (self.lock_at(now), now)
     }
 
-    fn now(&self) -> Timestamp {
+    pub(super) fn now(&self) -> Timestamp {
         self.origin.elapsed().into()
     }
 
-    fn lock_at(&self, now: Timestamp) -> MutexGuard<'_, State> {
+    pub(super) fn lock_at(&self, now: Timestamp) -> MutexGuard<'_, State> {
         let mut state = self.lock();
         if state.clock_set_at < Some(now) {
             state.router.set_wall_clock(now, UNIX_EPOCH.elapsed().unwrap_or_default());
@@ -129,50 +128,6 @@ pub(super) fn unlock_and_wake(mut state: MutexGuard<'_, State>) {
     }
     drop(state);
     wakers.into_iter().for_each(Waker::wake);
-}
-
-/// The lock, for a task that lets go of it between frames. Dropping this wakes the clients that the task has made due.
-pub(super) struct Lease<'a> {
-    shared: &'a Shared,
-    now: Timestamp,
-    state: Option<MutexGuard<'a, State>>,
-    held: Option<HeldWakes>,
-}
-
-impl<'a> Lease<'a> {
-    pub(super) fn new(shared: &'a Shared) -> (Self, Timestamp) {
-        let now = shared.now();
-        (Self { shared, now, state: None, held: None }, now)
-    }
-
-    pub(super) fn state(&mut self) -> &mut State {
-        self.state.get_or_insert_with(|| self.shared.lock_at(self.now))
-    }
-
-    /// Lets go for a moment. Nobody is woken meanwhile, so that a burst of frames reaches each subscriber in one write.
-    pub(super) fn pause(&mut self) {
-        if let Some(mut state) = self.state.take() {
-            state.router.hold_wakes(self.held.get_or_insert_default());
-        }
-    }
-
-    /// Lets go for a time that the host decides. Any other task may wake the clients meanwhile.
-    pub(super) fn let_go(&mut self) {
-        drop(self.take_state());
-    }
-
-    fn take_state(&mut self) -> Option<MutexGuard<'a, State>> {
-        if let Some(mut held) = self.held.take() {
-            self.state().router.release_wakes(&mut held);
-        }
-        self.state.take()
-    }
-}
-
-impl Drop for Lease<'_> {
-    fn drop(&mut self) {
-        self.take_state().map(unlock_and_wake);
-    }
 }
 
 /// A client's place in the router. It is given up on drop, so also when the task is cancelled or a hook panics.

@@ -1,5 +1,7 @@
 //! One connection's task.
 
+mod arrivals;
+
 use std::future::poll_fn;
 use std::mem;
 use std::pin::{Pin, pin};
@@ -17,14 +19,12 @@ use tokio::time::{Sleep, sleep_until};
 
 use super::gate::Gate;
 use super::handlers::Handlers;
-use super::hooks::{Attachment, HttpRequest, Login, Request};
-use super::publish::oversize;
+use super::hooks::{Attachment, HttpRequest, Login};
+use super::lease::Lease;
 use super::relay::RELAY_IS_DOWN;
-use super::state::{Lease, Seat, Shared, unlock_and_wake};
+use super::state::{Seat, Shared, unlock_and_wake};
 use super::{Broker, Session};
 use crate::User;
-use crate::queue::content_of;
-use crate::router::Arrival;
 
 /// In frames, with a KiB counting as one. tokio makes a task yield only after 128 reads and writes,
 /// and each can hold thousands of frames.
@@ -218,49 +218,6 @@ impl Visit {
             false if is_at_rest && connection.memory() == measured && connection.state() == State::Open => Step::AtRest,
             false => Step::Busy,
         }
-    }
-
-    fn next_arrival(&self, lease: &mut Lease<'_>, connection: &mut Connection<Server>) -> Option<Arrival> {
-        self.parse(lease, connection).or_else(|| {
-            // An EOF is no reason to leave the ERROR out: a frame may be parked, and its sender listening.
-            lease.state().is_shutting_down.then(|| connection.fail("the broker is shutting down"))?;
-            connection.poll_event().map(|event| self.examine(lease, event))
-        })
-    }
-
-    fn parse(&self, lease: &mut Lease<'_>, connection: &mut Connection<Server>) -> Option<Arrival> {
-        if connection.unparsed_input() != 0 {
-            lease.pause();
-        }
-        connection.poll_event().map(|event| self.examine(lease, event))
-    }
-
-    fn examine(&self, lease: &mut Lease<'_>, event: Event) -> Arrival {
-        let (settings, is_host) = (&self.seat.shared.settings, self.user == User::Host);
-        let mut objection = match &event {
-            Event::Send { message, .. } if is_host => oversize(message, settings.config.frame_limits()),
-            _ => None,
-        };
-        if let Some(is_allowed) = settings.authorize.as_ref().filter(|_| !is_host)
-            && let requests = Request::all_of(&event, &self.user, &self.attachment, &settings.rules)
-            && !requests.is_empty()
-        {
-            lease.let_go();
-            objection = requests.iter().find(|request| !is_allowed(request)).map(Request::refusal);
-        }
-        let content = match &event {
-            Event::Send { message, .. }
-                if objection.is_none() && (is_host || settings.rules.is_for_subscribers(message)) =>
-            {
-                Some(content_of(message, None))
-            }
-            Event::Closed { reason, .. } => {
-                tracing::debug!(user = ?self.user, %reason, "a connection has closed");
-                None
-            }
-            _ => None,
-        };
-        Arrival { event, objection, content }
     }
 
     fn set_alarm(&mut self, cx: &mut Context<'_>, deadline: Option<Timestamp>) {
