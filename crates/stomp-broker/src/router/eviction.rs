@@ -28,7 +28,9 @@ impl Router {
     /// Clients that are each within their limits can still fill the memory together.
     pub(super) fn evict_if_memory_is_full(&mut self) {
         let (memory, now) = (&self.channels.memory, self.channels.now);
-        if memory.excess() <= self.owed_bytes {
+        // It is read once, since connections free messages without the router.
+        let shortfall = memory.excess().saturating_sub(self.owed_bytes);
+        if shortfall == 0 {
             return;
         }
         let blames_topics = memory.topics.bytes() >= memory.counted_buffers();
@@ -49,7 +51,7 @@ impl Router {
         ranked.retain(|(Reverse((_, weight)), _)| *weight != 0);
         ranked.sort_unstable();
         // Making a little more room than is needed keeps the ranking rare.
-        let (wanted, mut made) = (memory.excess() - self.owed_bytes + memory.queue_limit / 16, 0);
+        let (wanted, mut made) = (shortfall + memory.queue_limit / 16, 0);
         let message = match blames_topics {
             true => "too slow; the furthest behind when the broker's memory was full",
             false => "the broker's memory was full, and this connection held up the most of it",
