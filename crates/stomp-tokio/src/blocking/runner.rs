@@ -3,11 +3,13 @@
 //! Handing each call to the thread and its answer back would take two wake-ups, which is most of a round trip to a
 //! broker nearby. So the thread steps aside while such calls follow each other, and returns as soon as they pause.
 
-use std::io;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
+use std::{io, mem};
 
 use tokio::runtime::{self, Runtime};
 use tokio::sync::Notify;
@@ -54,11 +56,19 @@ impl Runner {
 
     /// Waits for a call that the broker has to answer, and does the I/O for it.
     pub(super) fn round_trip<F: IntoFuture>(&self, call: F) -> F::Output {
-        self.engine.has_new_caller.store(true, SeqCst);
-        if !self.engine.is_aside.load(SeqCst) {
-            self.engine.step_aside.notify_one();
+        let (mut call, mut has_waited) = (pin!(call.into_future()), false);
+        let output = self.engine.runtime().block_on(poll_fn(|cx| {
+            let poll = call.as_mut().poll(cx);
+            // A call that is ready at once does no I/O, so a run of those must not keep the thread away.
+            if poll.is_pending() && !mem::replace(&mut has_waited, true) {
+                self.engine.take_over();
+            }
+            poll
+        }));
+        if !has_waited {
+            self.call_back_if_aside();
         }
-        self.engine.runtime().block_on(call.into_future())
+        output
     }
 
     pub(super) fn send(&self, send: Publish) -> Result<(), Error> {
@@ -67,10 +77,14 @@ impl Runner {
 
     /// Waits for any other call. Its I/O is left to the thread, which so works while the caller goes on.
     pub(super) fn wait<F: IntoFuture>(&self, call: F) -> F::Output {
+        self.call_back_if_aside();
+        self.engine.runtime().handle().block_on(call.into_future())
+    }
+
+    fn call_back_if_aside(&self) {
         if self.engine.is_aside.load(SeqCst) {
             self.call_back();
         }
-        self.engine.runtime().handle().block_on(call.into_future())
     }
 
     fn call_back(&self) {
@@ -92,6 +106,13 @@ impl Drop for Runner {
 impl Engine {
     fn runtime(&self) -> &Runtime {
         self.runtime.as_ref().expect("it is there until the drop")
+    }
+
+    fn take_over(&self) {
+        self.has_new_caller.store(true, SeqCst);
+        if !self.is_aside.load(SeqCst) {
+            self.step_aside.notify_one();
+        }
     }
 
     fn run(&self, client: &Client) {

@@ -1,9 +1,9 @@
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use stomp_broker::Broker;
 use stomp_tokio::blocking::Client;
-use stomp_tokio::{Config, ErrorKind};
+use stomp_tokio::{AckMode, Config, ErrorKind};
 use tokio::runtime::Runtime;
 
 use crate::support::*;
@@ -73,6 +73,26 @@ fn threads_that_send_and_consume_at_once_all_get_on() {
     });
     drop(client);
     assert!(broker.destinations().iter().all(|queue| queue.waiting + queue.unacked == 0));
+}
+
+#[test]
+fn calls_that_need_no_answer_do_not_hold_up_the_input() {
+    let (runtime, broker, url) = serve();
+    let client = Client::connect(url).unwrap();
+    let mut news = client.subscribe_with("/topic/a", |subscribe| subscribe.mode(AckMode::Auto)).unwrap();
+    client.send("/topic/a", "first").unwrap();
+    let first = news.next().unwrap().unwrap();
+    let received = || client.as_async().stats().bytes_received;
+    for _ in 0..20 {
+        client.send("/topic/b", "").unwrap();
+        let before = received();
+        runtime.spawn(broker.publish("/topic/a", "next").into_future());
+        let deadline = Instant::now() + 20 * SECOND;
+        while received() == before {
+            first.ack_confirmed().unwrap();
+            assert!(Instant::now() < deadline, "nothing is read");
+        }
+    }
 }
 
 #[test]
