@@ -74,7 +74,10 @@ async fn main() {
                 rounds(async || [work::through_queue::<Ours>(&ours).await, work::through_queue::<Ours>(&load).await])
                     .await;
             Row::new("The example broker, 64 B through a queue, not persistent", ours, name, theirs).print_rate();
-            wide::many_subscriptions(name, &load).await;
+            // RabbitMQ takes so long over each that it stops reading heart-beats.
+            if name == "Artemis" {
+                wide::many_subscriptions(name, &load).await;
+            }
             beside_iridium(&format!("64 B, persistent, {name}"), &Load { is_stored: true, ..load }, false).await;
         }
     }
