@@ -48,10 +48,12 @@ impl Broker {
         tokio::spawn(async move {
             let stream =
                 async { wrap(WebSocket::from_upgraded(TokioIo::new(upgrade.await.map_err(io::Error::other)?))).await };
-            match stream.await {
-                Ok(stream) => run(self.shared, stream, Entrance::WebSocket(Some(request))).await,
-                Err(error) => tracing::debug!(%error, "a client left during the upgrade to WebSocket"),
-            }
+            let serve = match stream.await {
+                Ok(stream) => run(self.shared, stream, Entrance::WebSocket(Some(request))),
+                Err(error) => return tracing::debug!(%error, "a client left during the upgrade to WebSocket"),
+            };
+            // A task of its own holds nothing of the upgrade.
+            tokio::spawn(serve);
         });
         response.map(|()| axum::body::Body::empty())
     }

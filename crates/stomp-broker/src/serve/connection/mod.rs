@@ -62,8 +62,19 @@ where
         has_input_left: false,
         may_have_sent: false,
     };
+    // Each idle connection pays for the size of this future, so what is needed only at the start or the end is boxed.
+    let parts = Box::new((config, Gate::new(stream, visit.is_gate_shut.clone())));
     async move {
-        let Some(mut connection) = visit.drive(Connection::server(config), stream).await else { return };
+        let mut driver = {
+            let (config, gate) = *{ parts };
+            Driver::new(Connection::server(config), gate)
+        };
+        if visit.drive(&mut driver).await == Step::Cut {
+            return;
+        }
+        Box::pin(driver.next()).await;
+        // The transport is closed here.
+        let mut connection = Box::new({ driver }.connection);
         // The frames that the client had sent whole still reach their handlers.
         poll_fn(|cx| {
             let is_done = !visit.is_busy() || visit.step(cx, &mut connection) == Step::Cut || !visit.is_busy();
@@ -110,17 +121,13 @@ struct Visit {
 }
 
 impl Visit {
-    /// Moves bytes until the transport is closed. `None` after a cut.
-    async fn drive<S>(&mut self, connection: Connection<Server>, stream: S) -> Option<Connection<Server>>
-    where
-        S: AsyncRead + AsyncWrite + Unpin,
-    {
-        let mut driver = Driver::new(connection, Gate::new(stream, self.is_gate_shut.clone()));
+    /// Moves bytes until the connection is finished or cut.
+    async fn drive(&mut self, driver: &mut Driver<Server, impl AsyncRead + AsyncWrite + Unpin>) -> Step {
         if let Some(observe) = self.seat.shared.settings.observer.clone() {
             let serial = self.seat.serial;
             driver.connection.observe_frames(move |direction, frame| observe(serial, direction, frame));
         }
-        let ending = poll_fn(|cx| {
+        poll_fn(|cx| {
             let first = work_done(&driver.connection);
             if self.may_have_sent && !self.has_input_left && !self.is_busy() {
                 // Otherwise a step would take the lock just to find that there is something to read.
@@ -137,12 +144,8 @@ impl Visit {
                     ready!(pin!(yield_now()).poll(cx));
                 }
             }
-        });
-        if ending.await == Step::Cut {
-            return None;
-        }
-        driver.next().await;
-        Some(driver.connection)
+        })
+        .await
     }
 
     fn is_busy(&self) -> bool {
