@@ -1,9 +1,11 @@
 //! The other ways to use the client, each beside the plainest way to do as much.
 
+use std::time::Duration;
+
 use tokio::task::JoinSet;
 
 use crate::SIZES;
-use crate::clients::{Iridium, Library, Ours};
+use crate::clients::{Iridium, Library, Ours, builder};
 use crate::servers::Servers;
 use crate::table::{Cost, Row, measure, rounds};
 use crate::work::{self, Load, in_tasks};
@@ -36,7 +38,7 @@ pub async fn run(servers: &Servers) {
 /// The client's CPU to subscribe, take a message and unsubscribe, with 10,000 subscriptions at once and with 1,000.
 pub async fn many_subscriptions(broker: &str, load: &Load) {
     let each = async |count: usize| {
-        let Ours(client) = Ours::connect(load).await;
+        let client = builder(load).timeout(Duration::from_secs(240)).connect().await.unwrap();
         let cost = measure(count, async {
             let subscribe = |_| client.subscribe("/topic/many").into_future();
             let all = JoinSet::from_iter((0..count).map(subscribe)).join_all().await;
