@@ -129,5 +129,5 @@ async fn round_trips(servers: &Servers) {
     .await;
     Row::new("One confirmed send at a time", ours, Iridium::NAME, theirs).print_time();
     Row::new("One confirmed send at a time", ours, "a bare TCP echo", echo).print_time();
-    Row::new("The same, blocking", blocking, "async", ours).print_time();
+    Row::new("One confirmed send at a time, blocking", blocking, "async", ours).print_time();
 }

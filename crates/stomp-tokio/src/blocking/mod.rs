@@ -1,4 +1,4 @@
-//! The client for scripts and threads. It runs on a thread of its own, so heart-beats go on between calls.
+//! The client for scripts and threads. It has a thread of its own, so heart-beats go on between calls.
 //!
 //! Its calls block, so they panic inside async code, as tokio's `block_on` does.
 //!
