@@ -38,7 +38,7 @@ fn a_hundred_thousand_lines_pass_in_order_and_in_constant_memory() {
 fn assert_flat(command: &str, peaks: &[usize]) {
     let [first, .., last] = peaks else { return println!("skipped: the memory of {command} is not known here") };
     println!("{command}: {first} KiB resident after 10,000 lines, {last} KiB after 100,000");
-    assert!(last - first < 3 << 10);
+    assert!(*last < first + (3 << 10));
 }
 
 #[test]
