@@ -32,6 +32,12 @@ pub(crate) fn content_of(send: &Message, reply_to: Option<&str>) -> Prepared {
     send.prepare(&changes[..1 + usize::from(reply_to.is_some())])
 }
 
+/// The same before the router has said that there is room. A large message is left, since nothing would count its copy.
+#[cfg(feature = "tokio")]
+pub(crate) fn content_ahead(send: &Message) -> Option<Prepared> {
+    (send.as_wire().len() <= crate::memory::SMALL_BODY).then(|| content_of(send, None))
+}
+
 impl Stored {
     pub(crate) fn new(content: Prepared, destination: Arc<str>, meter: Meter) -> Self {
         let size = content.size() + destination.len() + size_of::<Self>() + size_of::<Entry>() + ALLOCATION_OVERHEAD;

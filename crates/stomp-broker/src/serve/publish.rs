@@ -14,7 +14,7 @@ use tokio::task::coop;
 use super::Broker;
 use super::state::{Shared, unlock_and_wake};
 use crate::Audience;
-use crate::queue::content_of;
+use crate::queue::content_ahead;
 
 /// The broker writes these itself, or they would mean something to it.
 const RESERVED: [&str; 8] =
@@ -157,7 +157,7 @@ impl Shared {
     pub(super) async fn publish_here(&self, audience: &Audience, message: &Message) -> Result<usize, String> {
         // A loop of these would otherwise never let another task run.
         coop::consume_budget().await;
-        let mut content = Some(content_of(message, None));
+        let mut content = content_ahead(message);
         poll_fn(|cx| {
             let (mut state, now) = self.lock_now();
             let outcome = state.router.publish_content(audience, (message, content.take()), now);

@@ -5,7 +5,7 @@ use stomp_proto::{Connection, Server};
 
 use super::Visit;
 use crate::User;
-use crate::queue::content_of;
+use crate::queue::content_ahead;
 use crate::router::Arrival;
 use crate::serve::hooks::Request;
 use crate::serve::lease::Lease;
@@ -44,7 +44,7 @@ impl Visit {
             Event::Send { message, .. }
                 if objection.is_none() && (is_host || settings.rules.is_for_subscribers(message)) =>
             {
-                Some(content_of(message, None))
+                content_ahead(message)
             }
             Event::Closed { reason, .. } => {
                 tracing::debug!(user = ?self.user, %reason, "a connection has closed");
