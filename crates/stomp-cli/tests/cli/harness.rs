@@ -89,7 +89,11 @@ pub struct Broker {
 
 impl Broker {
     pub fn serve(args: &[&str]) -> Self {
-        let mut process = Process::spawn(stomp("", &["serve", "127.0.0.1:0"]).args(args));
+        Self::serve_in(args, &[])
+    }
+
+    pub fn serve_in(args: &[&str], environment: &[(&str, &str)]) -> Self {
+        let mut process = Process::spawn(stomp("", &["serve", "127.0.0.1:0"]).args(args).envs(environment.to_vec()));
         let url = process.lines().next().unwrap().replace("listening on ", "tcp://");
         Self { url, process: Some(process) }
     }

@@ -101,8 +101,14 @@ fn exchange(broker: &Broker, destination: &str, large: &[u8], is_over: &AtomicBo
 
 #[test]
 fn rude_neighbours_cost_the_others_nothing_and_stay_within_the_memory_limit() {
+    // glibc keeps a varying share of what was freed, unless it is told to hand large blocks back at once.
+    beside_rude_neighbours(&[], 1.5);
+    beside_rude_neighbours(&[("MALLOC_MMAP_THRESHOLD_", "131072")], 1.2);
+}
+
+fn beside_rude_neighbours(environment: &[(&str, &str)], allowance: f64) {
     let (seed, queue_mib) = (setting("SEED", 1), setting("QUEUE_MIB", 32));
-    let broker = Broker::serve(&["--queue-limit", &queue_mib.to_string()]);
+    let broker = Broker::serve_in(&["--queue-limit", &queue_mib.to_string()], environment);
     let (filler, is_over) = (vec![b'x'; LARGEST_BODY], AtomicBool::new(false));
     let (broker, filler, is_over) = (&broker, &filler, &is_over);
     thread::scope(|scope| {
@@ -128,6 +134,6 @@ fn rude_neighbours_cost_the_others_nothing_and_stay_within_the_memory_limit() {
     });
     if let Some(mib) = broker.process.as_ref().unwrap().peak_kib().map(|kib| kib >> 10) {
         println!("the broker's peak RSS: {mib} MiB, with a limit of {} MiB", 8 * queue_mib);
-        assert!((4 * queue_mib..=10 * queue_mib).contains(&mib), "{mib} MiB");
+        assert!((0.5..=allowance).contains(&(mib as f64 / (8 * queue_mib) as f64)), "{mib} MiB");
     }
 }
