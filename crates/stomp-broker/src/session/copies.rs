@@ -21,7 +21,7 @@ impl Copies {
         *share = Share { round: self.round, dealt: if share.round == self.round { share.dealt + 1 } else { 1 } };
     }
 
-    /// It can be too high while several of the client's subscriptions are busy, but is never too low.
+    /// It can be too high while several of the client's subscriptions are busy.
     pub(crate) fn pending_of(&self, share: &Share) -> usize {
         if share.round == self.round { share.dealt.min(self.pending) } else { 0 }
     }
